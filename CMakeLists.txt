@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(weft VERSION 0.1.0 DESCRIPTION "Differentiable arrays and graph layers for C++" LANGUAGES CXX)
 
 option(WEFT_CUDA "Build the CUDA module if the CUDA toolkit is found" ON)
+option(WEFT_MPI "Build weft::distributed if MPI is found" ON)
 option(WEFT_TESTS "Build the tests" OFF)
 option(WEFT_BENCHMARKS "Build the benchmarks" OFF)
 option(WEFT_TUTORIALS "Build the tutorial programs" OFF)

@@ -8,13 +8,6 @@
 namespace weft::bench {
 namespace {
 
-// Its hubs have a few thousand incoming edges.
-Graph large_graph() {
-  constexpr Index nodes = 104'818, edges = 1'150'630;
-  const GpuArray sources = randint(0, nodes, {edges});
-  return {nodes, sources, skewed_ids(edges, nodes)};
-}
-
 Fields load_cora() {
   const char* folder = std::getenv("WEFT_DATA_DIR");
   if (folder == nullptr || *folder == '\0') throw Skipped("set WEFT_DATA_DIR to the folder with planetoid/cora.npz");

@@ -26,4 +26,11 @@ Step forward_and_backward(const Arrays& inputs, const Shape& output_shape,
 // floor(u * u * limit) for uniform u, which crowds towards 0.
 GpuArray skewed_ids(Index count, Index limit);
 
+// Its hubs have a few thousand incoming edges.
+inline Graph large_graph() {
+  constexpr Index nodes = 104'818, edges = 1'150'630;
+  const GpuArray sources = randint(0, nodes, {edges});
+  return {nodes, sources, skewed_ids(edges, nodes)};
+}
+
 }  // namespace weft::bench

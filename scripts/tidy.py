@@ -1,4 +1,7 @@
-"""clang-tidy over the build's compile commands. A pass is remembered by the content of everything that it read."""
+"""clang-tidy over the build's compile commands. A pass is remembered by the content of everything that it read.
+
+Nearly all its time goes into the system's headers, so neighbouring sources are first tried as one.
+"""
 
 import functools
 import hashlib
@@ -7,6 +10,8 @@ import os
 import re
 import shlex
 import subprocess
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +20,9 @@ from project import CACHE, ROOT, digest, output
 
 SOURCE_SUFFIXES = {".cpp", ".cu"}
 # GCC's flags that clang refuses.
-GCC_ONLY = re.compile(r"--param=.*|-fno-gnu-unique")
+GCC_ONLY = re.compile(r"--param=.*|-fno-gnu-unique|-fpch-preprocess")
+PRECOMPILED_HEADER = re.compile(r" -include \S*cmake_pch\S*")
+LARGEST_BATCH = 12
 CLANG_FLAGS = ["-w", "-Qunused-arguments"]
 
 
@@ -31,10 +38,11 @@ def read_units(build: Path) -> dict[Path, Unit]:
     """One command for each source. The host compiler's comes before nvcc's, which clang cannot follow."""
     units: dict[Path, Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        compiler, *words = shlex.split(entry["command"])
+        compiler, *words = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
+        flags = tuple(word for word in words[: words.index("-o")] if not GCC_ONLY.fullmatch(word))
         source = Path(entry["file"]).resolve()
         if source not in units or is_for_nvcc(units[source]):
-            units[source] = Unit(source, Path(entry["directory"]), compiler, tuple(words[: words.index("-o")]))
+            units[source] = Unit(source, Path(entry["directory"]), compiler, flags)
     return units
 
 
@@ -66,26 +74,55 @@ def tool_version() -> str:
     return re.sub(r".*Host CPU.*", "", output("clang-tidy", "--version"))
 
 
-def cache_entry(unit: Unit, flags: list[str]) -> Path:
-    configs = [folder / ".clang-tidy" for folder in unit.source.parents if folder.is_relative_to(ROOT)]
-    files = [f"{path} {content_digest(path)}" for path in [*inputs(unit), *filter(Path.exists, configs)]]
-    return CACHE / "tidy" / digest(tool_version(), *(part.replace(str(ROOT), "") for part in [*flags, *files]))
+def cache_entry(unit: Unit) -> Path:
+    files = [f"{path} {content_digest(path)}" for path in [*inputs(unit), ROOT / ".clang-tidy"]]
+    return CACHE / "tidy" / digest(tool_version(), *(part.replace(str(ROOT), "") for part in [*unit.flags, *files]))
 
 
-def tidy(unit: Unit) -> str:
-    """Returns "cached", "passed" or "failed"."""
-    flags = [*(flag for flag in unit.flags if not GCC_ONLY.fullmatch(flag)), *CLANG_FLAGS]
-    entry = cache_entry(unit, flags)
-    if entry.exists():
-        return "cached"
-    command = ["clang-tidy", "--quiet", str(unit.source), "--", *flags]
-    result = subprocess.run(command, cwd=unit.directory, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        print(result.stdout + re.sub(r"(?m)^\d+ warnings?.* generated\.\n", "", result.stderr), end="", flush=True)
-        return "failed"
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    entry.touch()
-    return "passed"
+def findings(source: Path, like: Unit) -> str:
+    """What clang-tidy objects to, or nothing."""
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(source), "--", *like.flags]
+    result = subprocess.run([*command, *CLANG_FLAGS], cwd=like.directory, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        return ""
+    return result.stdout + re.sub(r"(?m)^\d+ warnings?.* generated\.\n", "", result.stderr) or f"{source} failed\n"
+
+
+def joint_findings(batch: list[Unit]) -> str:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        joined.write("".join(f'#include "{unit.source}"\n' for unit in batch))
+        joined.flush()
+        return findings(Path(joined.name), batch[0])
+
+
+def tidy(batch: list[Unit]) -> int:
+    """The number of sources that fail. Only a source on its own can fail, since names may clash in a batch."""
+    if not batch:
+        return 0
+    found = findings(batch[0].source, batch[0]) if len(batch) == 1 else joint_findings(batch)
+    if not found:
+        for entry in map(cache_entry, batch):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.touch()
+        return 0
+    if len(batch) == 1:
+        print(found, end="", flush=True)
+        return 1
+    blamed = set(re.findall(r"(?m)^(\S+):\d+:\d+: error", found))
+    suspects = [unit for unit in batch if str(unit.source) in blamed] or batch
+    return sum(tidy([unit]) for unit in suspects) + tidy([unit for unit in batch if unit not in suspects])
+
+
+def stands_alone(unit: Unit) -> bool:
+    """Highway's sources include themselves, and each program has a main of its own."""
+    return re.search(r"HWY_TARGET_INCLUDE|\bint main\(", unit.source.read_text()) is not None
+
+
+def batches(units: list[Unit]) -> list[list[Unit]]:
+    groups: defaultdict[object, list[Unit]] = defaultdict(list)
+    for unit in units:
+        groups[unit if stands_alone(unit) else (unit.source.parent, unit.flags)].append(unit)
+    return [group[i : i + LARGEST_BATCH] for group in groups.values() for i in range(0, len(group), LARGEST_BATCH)]
 
 
 def includer(header: Path, chosen: list[Unit], others: list[Unit]) -> Unit | None:
@@ -110,6 +147,7 @@ def check(files: list[Path], build: Path) -> tuple[bool, list[Path]]:
                 unreached.append(header)
             elif unit not in chosen:
                 chosen.append(unit)
-        results = list(pool.map(tidy, chosen))
-    print(f"clang-tidy: {len(results)} sources, {results.count('cached')} cached, {results.count('failed')} failed")
-    return "failed" not in results, unreached
+        unchecked = [unit for unit in chosen if not cache_entry(unit).exists()]
+        failed = sum(pool.map(tidy, batches(unchecked)))
+    print(f"clang-tidy: {len(chosen)} sources, {len(chosen) - len(unchecked)} cached, {failed} failed")
+    return failed == 0, unreached

@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/kernels/cuda/")
+list(FILTER sources EXCLUDE REGEX "/src/(kernels/cuda|distributed)/")
 
 file(GLOB module_interface CONFIGURE_DEPENDS kernels/*.hpp kernels/*.inl ../include/weft/base/*.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${module_interface})
@@ -22,7 +22,9 @@ target_compile_features(weft INTERFACE cxx_std_17)
 target_include_directories(weft PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(weft PRIVATE
   $<BUILD_INTERFACE:weft_internals> hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
-  weft_dependency::dnnl weft_dependency::openblas weft_dependency::zip)
+  nlohmann_json::nlohmann_json ZLIB::ZLIB
+  weft_dependency::dnnl weft_dependency::metis weft_dependency::openblas weft_dependency::zip)
+target_include_directories(weft SYSTEM PRIVATE "${WEFT_NANOFLANN_INCLUDE_DIR}")
 # Calls within the library are direct. The maths flags let loops vectorise, and change no result.
 target_compile_options(weft PRIVATE -fno-semantic-interposition -fno-math-errno -fno-trapping-math)
 target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
@@ -37,4 +39,7 @@ target_compile_definitions(weft PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AV
 
 if(WEFT_BUILT_WITH_CUDA)
   add_subdirectory(kernels/cuda)
+endif()
+if(MPI_CXX_FOUND AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/distributed/CMakeLists.txt")
+  add_subdirectory(distributed)
 endif()

@@ -1,4 +1,5 @@
 option(WEFT_EMULATOR "Run the GPU tests on the emulated CUDA module" ON)
+set(WEFT_TEST_FILES "." CACHE STRING "Build only the test files whose paths under tests/ match this")
 
 find_package(GTest REQUIRED)
 find_package(xtensor REQUIRED)
@@ -9,7 +10,8 @@ if(WEFT_THREAD_SANITIZER)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
-list(FILTER sources EXCLUDE REGEX "^(emulator|package)/")
+list(FILTER sources EXCLUDE REGEX "^(distributed|emulator|package|sanitized)/")
+list(FILTER sources INCLUDE REGEX "^support/|${WEFT_TEST_FILES}")
 if(NOT WEFT_TUTORIALS)
   list(FILTER sources EXCLUDE REGEX "^tutorials/")
 endif()
@@ -17,14 +19,18 @@ endif()
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 # Only one file knows the checkout's path, so that ccache serves the others in any checkout.
-set_source_files_properties(support/data.cpp PROPERTIES COMPILE_DEFINITIONS WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_source_files_properties(support/data.cpp PROPERTIES
+  COMPILE_DEFINITIONS WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" SKIP_PRECOMPILE_HEADERS ON)
 # Optimising would only slow the build, except for the loops that compute and compare expected values.
 target_compile_options(weft_tests PRIVATE -O0 -g0)
-set_source_files_properties(support/arrays.cpp support/host.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(support/arrays.cpp support/host.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+# Half of a test's build is the parsing of these.
+target_precompile_headers(weft_tests PRIVATE <gtest/gtest.h> <algorithm> <cmath> <filesystem> <fstream> <numeric>)
+target_compile_options(weft_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)  # for ccache
 find_path(WEFT_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 target_include_directories(weft_tests SYSTEM PRIVATE "${WEFT_DLPACK_INCLUDE_DIR}")
 target_link_libraries(weft_tests PRIVATE
-  weft weft_internals hwy::hwy OpenMP::OpenMP_CXX GTest::gtest GTest::gmock xtensor ${CMAKE_DL_LIBS})
+  weft weft_internals hwy::hwy OpenMP::OpenMP_CXX GTest::gtest ZLIB::ZLIB xtensor ${CMAKE_DL_LIBS})
 
 # ctest hides the output of what passes, so the skipped tests are collected in a file that it prints last.
 set(skip_log "${CMAKE_CURRENT_BINARY_DIR}/skipped.txt")
@@ -58,4 +64,10 @@ if(WEFT_BUILT_WITH_CUDA AND WEFT_EMULATOR)
   weft_add_test_run(emulated_gpu */gpu "WEFT_CUDA_MODULE=$<TARGET_FILE:weft_cuda_emulated>")
 endif()
 
+if(TARGET weft_distributed AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/distributed/CMakeLists.txt")
+  add_subdirectory(distributed)
+endif()
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/sanitized/CMakeLists.txt")
+  add_subdirectory(sanitized)
+endif()
 add_subdirectory(package)

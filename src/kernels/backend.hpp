@@ -16,13 +16,18 @@
 namespace weft::kernels {
 
 class AttentionKernels;
+class ConvolutionKernels;
 class CopyKernels;
+class DynamicAttentionKernels;
 class ElementwiseKernels;
 class IndexingKernels;
 class MatmulKernels;
+class NormalizationKernels;
 class OptimizerKernels;
 class RandomKernels;
+class RecurrentKernels;
 class ReductionKernels;
+class SparseKernels;
 
 // A back end is made once and never destroyed: arrays in static storage may outlive everything else.
 struct Backend {
@@ -30,13 +35,18 @@ struct Backend {
   Memory& memory;
   Pool& pool;
   const AttentionKernels& attention;
+  const ConvolutionKernels& convolution;
   const CopyKernels& copies;
+  const DynamicAttentionKernels& dynamic_attention;
   const ElementwiseKernels& elementwise;
   const IndexingKernels& indexing;
   const MatmulKernels& matmul;
+  const NormalizationKernels& normalization;
   const OptimizerKernels& optimizer;
   const RandomKernels& random;
+  const RecurrentKernels& recurrent;
   const ReductionKernels& reductions;
+  const SparseKernels& sparse;
 };
 
 // DeviceError if there is no such device.

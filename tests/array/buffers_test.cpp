@@ -1,6 +1,8 @@
 // Arrays over other people's memory, and the other way round.
 #include "support/test.hpp"
 #include "weft/dlpack.hpp"
+#include "weft/graph/graph.hpp"
+#include "weft/nn/adam.hpp"
 
 namespace weft::test {
 namespace {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "support/test.hpp"
+#include "weft/io/npy.hpp"
 
 namespace weft::test {
 namespace {

@@ -1,4 +1,6 @@
 #include "support/test.hpp"
+#include "weft/graph/sparse_ops.hpp"
+#include "weft/nn/gat_conv.hpp"
 
 namespace weft::test {
 namespace {

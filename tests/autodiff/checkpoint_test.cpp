@@ -1,4 +1,8 @@
 #include "support/test.hpp"
+#include "weft/nn/chain.hpp"
+#include "weft/nn/dropout.hpp"
+#include "weft/nn/gradcheck.hpp"
+#include "weft/nn/linear.hpp"
 
 namespace weft::test {
 namespace {

@@ -3,6 +3,10 @@
 
 #include "support/test.hpp"
 #include "weft/gtest.hpp"
+#include "weft/nn/adam.hpp"
+#include "weft/nn/gat_conv.hpp"
+#include "weft/nn/gradcheck.hpp"
+#include "weft/nn/losses.hpp"
 
 namespace weft::test {
 namespace {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "support/test.hpp"
+#include "weft/nn/linear.hpp"
 
 namespace weft::test {
 namespace {

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "support/test.hpp"
+#include "weft/nn/linear.hpp"
 
 namespace weft::test {
 namespace {

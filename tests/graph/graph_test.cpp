@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "support/test.hpp"
+#include "weft/graph/featured_graph.hpp"
+#include "weft/graph/sparse_ops.hpp"
 
 namespace weft::test {
 namespace {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "io/files.hpp"
+#include "weft/io/npy.hpp"
 
 namespace weft::test {
 namespace {

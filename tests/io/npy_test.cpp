@@ -3,6 +3,7 @@
 
 #include "array/raw.hpp"
 #include "io/files.hpp"
+#include "weft/io/npy.hpp"
 
 namespace weft::test {
 namespace {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/files.hpp"
+#include "weft/io/npy.hpp"
 
 namespace weft::test {
 namespace {

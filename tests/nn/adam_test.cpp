@@ -1,5 +1,7 @@
+#include "weft/nn/adam.hpp"
 #include "emulator/counters.hpp"
 #include "support/test.hpp"
+#include "weft/nn/linear.hpp"
 
 namespace weft::test {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "support/host.hpp"
 #include "support/test.hpp"
+#include "weft/nn/gat_conv.hpp"
 
 namespace weft::test {
 namespace {

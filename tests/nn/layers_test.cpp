@@ -2,6 +2,11 @@
 
 #include "support/host.hpp"
 #include "support/test.hpp"
+#include "weft/nn/chain.hpp"
+#include "weft/nn/dropout.hpp"
+#include "weft/nn/gat_conv.hpp"
+#include "weft/nn/linear.hpp"
+#include "weft/nn/losses.hpp"
 
 namespace weft::test {
 namespace {

@@ -1,6 +1,9 @@
 #include <thread>
 
 #include "support/test.hpp"
+#include "weft/nn/adam.hpp"
+#include "weft/nn/dropout.hpp"
+#include "weft/nn/linear.hpp"
 
 namespace weft::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/weft.hpp"
+#include "weft/core.hpp"
 
 namespace weft::test {
 

@@ -8,4 +8,4 @@
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/scopes.hpp"
-#include "weft/weft.hpp"
+#include "weft/core.hpp"

@@ -35,13 +35,18 @@ const Backend* make_backend() {
                      .memory = *memory,
                      .pool = *new Pool(Device::cpu(), *memory),
                      .attention = *make_attention(),
+                     .convolution = *make_convolution(),
                      .copies = *make_copies(),
+                     .dynamic_attention = *make_dynamic_attention(),
                      .elementwise = *make_elementwise(),
                      .indexing = *make_indexing(),
                      .matmul = *make_matmul(),
+                     .normalization = *make_normalization(),
                      .optimizer = *make_optimizer(),
                      .random = *make_random(),
-                     .reductions = *make_reductions()};
+                     .recurrent = *make_recurrent(),
+                     .reductions = *make_reductions(),
+                     .sparse = *make_sparse()};
 }
 
 }  // namespace

@@ -11,12 +11,17 @@ const char* choose_instruction_set();
 
 // Each is made once, for that set.
 const AttentionKernels* make_attention();
+const ConvolutionKernels* make_convolution();
 const CopyKernels* make_copies();
+const DynamicAttentionKernels* make_dynamic_attention();
 const ElementwiseKernels* make_elementwise();
 const IndexingKernels* make_indexing();
 const MatmulKernels* make_matmul();
+const NormalizationKernels* make_normalization();
 const OptimizerKernels* make_optimizer();
 const RandomKernels* make_random();
+const RecurrentKernels* make_recurrent();
 const ReductionKernels* make_reductions();
+const SparseKernels* make_sparse();
 
 }  // namespace weft::kernels::cpu

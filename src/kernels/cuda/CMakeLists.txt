@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(weft_cuda MODULE ${sources})
-target_link_libraries(weft_cuda PRIVATE weft weft_internals CUDA::cudart_static CUDA::cublas)
+target_link_libraries(weft_cuda PRIVATE weft weft_internals CUDA::cudart_static CUDA::cublas weft_dependency::cudnn)
 target_link_options(weft_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(weft_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 

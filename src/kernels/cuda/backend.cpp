@@ -33,13 +33,18 @@ const Backend& open_gpu(int ordinal) {
                       .memory = context,
                       .pool = context.pool(),
                       .attention = make_attention(context, reductions),
+                      .convolution = make_convolution(context),
                       .copies = copies,
+                      .dynamic_attention = make_dynamic_attention(context, reductions),
                       .elementwise = make_elementwise(context),
                       .indexing = make_indexing(context, copies),
                       .matmul = make_matmul(context),
+                      .normalization = make_normalization(context, reductions),
                       .optimizer = make_optimizer(context),
                       .random = make_random(context),
-                      .reductions = reductions};
+                      .recurrent = make_recurrent(context, copies),
+                      .reductions = reductions,
+                      .sparse = make_sparse(context, reductions)};
 }
 
 constexpr CudaModule module = {WEFT_BUILD_ID, count_gpus, open_gpu};

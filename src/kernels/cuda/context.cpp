@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -37,6 +38,13 @@ void check(cudaError_t status, const std::type_info& kernel) {
 void check(cublasStatus_t status, const char* action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   fail<DeviceError>("cuBLAS cannot {}: {} ({})", action, cublasGetStatusString(status), cublasGetStatusName(status));
+}
+
+void check(cudnnStatus_t status, const char* action) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 512> reason = {};
+  cudnnGetLastErrorString(reason.data(), reason.size());
+  fail<DeviceError>("cuDNN cannot {}: {} ({})", action, reason.data(), cudnnGetErrorString(status));
 }
 
 OnDevice::OnDevice(int ordinal) : ordinal_(ordinal) {
@@ -75,6 +83,17 @@ Context::Context(int ordinal) : ordinal_(ordinal), pool_(Device::gpu(ordinal), *
   check(cublasSetStream(cublas, stream), "use the stream");
   check(cublasSetMathMode(cublas, CUBLAS_DEFAULT_MATH), "turn TF32 off");
   check(cublasSetAtomicsMode(cublas, CUBLAS_ATOMICS_NOT_ALLOWED), "turn atomics off");
+}
+
+cudnnHandle_t Context::cudnn() {
+  if (cudnn_ == nullptr) {
+    cudnnHandle_t handle = nullptr;
+    check(cudnnCreate(&handle), "start");
+    decltype(cudnn_) owned(handle);
+    check(cudnnSetStream(handle, stream()), "use the stream");
+    cudnn_ = std::move(owned);
+  }
+  return cudnn_.get();
 }
 
 void* Context::allocate(Index bytes) {

@@ -3,6 +3,7 @@
 
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
+#include <cudnn.h>
 
 #include <cstddef>
 #include <memory>
@@ -18,6 +19,7 @@ namespace weft::kernels::cuda {
 void check(cudaError_t status, const char* action);
 void check(cudaError_t status, const std::type_info& kernel);
 void check(cublasStatus_t status, const char* action);
+void check(cudnnStatus_t status, const char* action);
 
 // Makes a GPU this thread's current device for a scope.
 class OnDevice {
@@ -51,6 +53,13 @@ class Context final : public Memory {
     check(call(cublas_.get()), action);
   }
 
+  template <class Call>
+  void with_cudnn(const char* action, const Call& call) {
+    const OnDevice on_device(ordinal_);
+    const std::lock_guard lock(cudnn_mutex_);
+    check(call(cudnn()), action);
+  }
+
   void* allocate(Index bytes) override;
   void release(void* block, Index bytes) noexcept override;
   void mark_usable(void* block, Index usable, Index bytes) noexcept override;
@@ -64,6 +73,7 @@ class Context final : public Memory {
   template <class T, auto destroy>
   using Owned = std::unique_ptr<T, std::integral_constant<decltype(destroy), destroy>>;
 
+  cudnnHandle_t cudnn();
   void copy(void* to, const void* from, Index bytes, cudaMemcpyKind direction);
 
   int ordinal_;
@@ -74,6 +84,9 @@ class Context final : public Memory {
 
   std::mutex cublas_mutex_;
   Owned<cublasContext, cublasDestroy> cublas_;
+
+  std::mutex cudnn_mutex_;
+  Owned<cudnnContext, cudnnDestroy> cudnn_;  // made on first use, which loads much code
 
   std::mutex staging_mutex_;
   Owned<void, cudaFreeHost> staging_;  // pinned; small uploads pass through it, and so need not wait

@@ -1,4 +1,5 @@
 #include "autodiff/op_table/table.hpp"
+#include "weft/nn/losses.hpp"
 
 namespace weft::test {
 namespace {

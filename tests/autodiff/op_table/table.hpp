@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "support/host.hpp"
-#include "weft/weft.hpp"
+#include "weft/core.hpp"
 
 namespace weft::test {
 

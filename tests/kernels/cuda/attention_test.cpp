@@ -1,4 +1,5 @@
 #include "kernels/cuda/parity.hpp"
+#include "weft/nn/gat_conv.hpp"
 
 namespace weft::test {
 namespace {

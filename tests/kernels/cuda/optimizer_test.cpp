@@ -1,5 +1,6 @@
 #include "emulator/counters.hpp"
 #include "kernels/cuda/parity.hpp"
+#include "weft/nn/adam.hpp"
 
 namespace weft::test {
 namespace {

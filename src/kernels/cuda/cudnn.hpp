@@ -1,0 +1,45 @@
+// What the users of cuDNN share.
+#pragma once
+
+#include <cudnn.h>
+
+#include <vector>
+
+#include "base/shapes.hpp"
+#include "kernels/cuda/context.hpp"
+
+namespace weft::kernels::cuda {
+
+// Owns one of cuDNN's descriptors.
+template <class Handle, auto create, auto destroy>
+class Descriptor {
+ public:
+  Descriptor() { check(create(&handle_), "make a descriptor"); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { destroy(handle_); }
+
+  operator Handle() const { return handle_; }
+
+ private:
+  Handle handle_ = nullptr;
+};
+
+inline cudnnDataType_t cudnn_type(DType dtype) {
+  return dtype == DType::float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+}
+
+class TensorDescriptor
+    : public Descriptor<cudnnTensorDescriptor_t, cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor> {
+ public:
+  TensorDescriptor() = default;
+  // Dense and row-major, of at least three axes and fewer than 2^31 elements.
+  TensorDescriptor(DType dtype, const Shape& shape) {
+    const Strides dense = dense_strides(shape);
+    const std::vector<int> extents(shape.begin(), shape.end()), strides(dense.begin(), dense.begin() + shape.ndim());
+    check(cudnnSetTensorNdDescriptor(*this, cudnn_type(dtype), shape.ndim(), extents.data(), strides.data()),
+          "describe an array");
+  }
+};
+
+}  // namespace weft::kernels::cuda

@@ -1,0 +1,10 @@
+#pragma once
+
+namespace weft::kernels {
+
+class NormalizationKernels {
+ public:
+  virtual ~NormalizationKernels() = default;
+};
+
+}  // namespace weft::kernels
