@@ -92,6 +92,11 @@ void synchronize() {
 
 MemoryStats memory_stats(Device device) { return kernels::backend(device).pool.stats(); }
 void reset_peak_memory(Device device) { kernels::backend(device).pool.reset_peak(); }
-void release_cached_memory(Device device) { kernels::backend(device).pool.release_cached(); }
+
+void release_cached_memory(Device device) {
+  const Backend& backend = kernels::backend(device);
+  backend.pool.release_cached();
+  if (kernels::Pool* pinned = backend.memory.pinned_pool()) pinned->release_cached();
+}
 
 }  // namespace weft

@@ -9,6 +9,8 @@
 
 namespace weft::kernels {
 
+class Pool;
+
 class Memory {
  public:
   virtual ~Memory() = default;
@@ -26,6 +28,8 @@ class Memory {
   virtual void* queue() const { return nullptr; }
   // False for an address that is known not to be this device's.
   virtual bool may_hold(const void* /*address*/) const { return true; }
+  // Page-locked host memory, which this device reads without a copy in between. Null if it needs none.
+  virtual Pool* pinned_pool() { return nullptr; }
 };
 
 class Pool {

@@ -20,6 +20,7 @@ struct Counters {
   std::int64_t synchronizations = 0;  // each download brings one, and so does an upload of over a megabyte
   std::int64_t uploads = 0;
   std::int64_t downloads = 0;
+  std::int64_t pageable_uploads = 0;  // those from memory that is not pinned
 };
 
 }  // namespace weft::emulator
@@ -62,9 +63,12 @@ Counters count(const Work& work) {
   const Counters before = counters();
   work();
   const Counters after = counters();
-  return {after.launches - before.launches, after.allocations - before.allocations,
-          after.synchronizations - before.synchronizations, after.uploads - before.uploads,
-          after.downloads - before.downloads};
+  return {after.launches - before.launches,
+          after.allocations - before.allocations,
+          after.synchronizations - before.synchronizations,
+          after.uploads - before.uploads,
+          after.downloads - before.downloads,
+          after.pageable_uploads - before.pageable_uploads};
 }
 
 }  // namespace weft::emulator

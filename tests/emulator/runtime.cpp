@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <list>
+#include <map>
 #include <string_view>
 
 #include "emulator/memory.hpp"
@@ -29,6 +30,19 @@ thread_local char description[1024];
 std::list<CUstream_st>& streams() {
   static auto& all = *new std::list<CUstream_st>;
   return all;
+}
+
+// The bytes of each block from cudaHostAlloc.
+std::map<const void*, std::size_t>& pinned_blocks() {
+  static auto& all = *new std::map<const void*, std::size_t>;
+  return all;
+}
+
+bool is_pinned(const void* pointer) {
+  const auto after = pinned_blocks().upper_bound(pointer);
+  if (after == pinned_blocks().begin()) return false;
+  const auto& [start, bytes] = *std::prev(after);
+  return pointer < static_cast<const std::byte*>(start) + bytes;
 }
 
 bool has_defect(std::string_view name) {
@@ -191,13 +205,18 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 }
 
 cudaError_t cudaHostAlloc(void** pHost, std::size_t size, unsigned /*flags*/) {
-  *pHost = std::malloc(size);
-  return *pHost != nullptr ? cudaSuccess : report({cudaErrorMemoryAllocation, "out of host memory"});
+  return api_call([&] {
+    constexpr std::size_t alignment = 256;
+    if (posix_memalign(pHost, alignment, size) != 0) refuse(cudaErrorMemoryAllocation, "out of host memory");
+    pinned_blocks()[*pHost] = size;
+  });
 }
 
 cudaError_t cudaFreeHost(void* ptr) {
-  std::free(ptr);
-  return cudaSuccess;
+  return api_call([&] {
+    if (pinned_blocks().erase(ptr) == 0) refuse(cudaErrorInvalidValue, "{} is not a pinned block", ptr);
+    std::free(ptr);
+  });
 }
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
@@ -207,6 +226,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaM
       check_on_host(src);
       check_range(Access::write, dst, count);
       ++all_calls.uploads;
+      if (!is_pinned(src)) ++all_calls.pageable_uploads;
     } else if (kind == cudaMemcpyDeviceToHost) {
       check_on_host(dst);
       check_range(Access::read, src, count);

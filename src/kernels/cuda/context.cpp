@@ -20,7 +20,40 @@ constexpr Index staging_alignment = 64;
 // The runtime also keeps each error for cudaGetLastError, where CUB would take it for one of its own.
 void forget_error() { static_cast<void>(cudaGetLastError()); }
 
+// For the status of an allocation. Only a lack of memory is no error.
+bool found_room(cudaError_t status, const char* action) {
+  if (status == cudaErrorMemoryAllocation) {
+    forget_error();
+    return false;
+  }
+  check(status, action);
+  return true;
+}
+
+class PinnedMemory final : public Memory {
+ public:
+  explicit PinnedMemory(int ordinal) : ordinal_(ordinal) {}
+
+  void* allocate(Index bytes) override {
+    const OnDevice on_device(ordinal_);
+    void* block = nullptr;
+    return found_room(cudaHostAlloc(&block, bytes, cudaHostAllocDefault), "pin host memory") ? block : nullptr;
+  }
+  // No queued copy reads the block: an upload returns only once its source may be reused.
+  void release(void* block, Index /*bytes*/) noexcept override {
+    if (cudaFreeHost(block) != cudaSuccess) forget_error();
+  }
+  void upload(void* device, const void* host, Index bytes) override { std::memcpy(device, host, bytes); }
+  void download(void* host, const void* device, Index bytes) override { std::memcpy(host, device, bytes); }
+  void synchronize() override {}
+
+ private:
+  int ordinal_;
+};
+
 }  // namespace
+
+std::unique_ptr<Memory> make_pinned_memory(int ordinal) { return std::make_unique<PinnedMemory>(ordinal); }
 
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
@@ -99,13 +132,7 @@ cudnnHandle_t Context::cudnn() {
 void* Context::allocate(Index bytes) {
   const OnDevice on_device(ordinal_);
   void* block = nullptr;
-  const cudaError_t status = cudaMalloc(&block, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    forget_error();
-    return nullptr;
-  }
-  check(status, "allocate memory");
-  return block;
+  return found_room(cudaMalloc(&block, bytes), "allocate memory") ? block : nullptr;
 }
 
 bool Context::may_hold(const void* address) const {

@@ -34,6 +34,9 @@ class OnDevice {
   int previous_ = 0;
 };
 
+// Host memory that is page-locked for a GPU.
+std::unique_ptr<Memory> make_pinned_memory(int ordinal);
+
 class Context final : public Memory {
  public:
   explicit Context(int ordinal);
@@ -68,6 +71,7 @@ class Context final : public Memory {
   void synchronize() override;
   void* queue() const override { return stream(); }
   bool may_hold(const void* address) const override;
+  Pool* pinned_pool() override { return &pinned_pool_; }
 
  private:
   template <class T, auto destroy>
@@ -91,6 +95,9 @@ class Context final : public Memory {
   std::mutex staging_mutex_;
   Owned<void, cudaFreeHost> staging_;  // pinned; small uploads pass through it, and so need not wait
   Index staged_bytes_ = 0;
+
+  std::unique_ptr<Memory> pinned_memory_ = make_pinned_memory(ordinal_);
+  Pool pinned_pool_{Device::cpu(), *pinned_memory_};
 };
 
 // Whether the module holds code that the current device can run.
