@@ -1,0 +1,67 @@
+#include "graph/readers/edges.hpp"
+#include "io/text/labels.hpp"
+#include "io/text/rows.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/graph/readers.hpp"
+
+namespace weft {
+namespace {
+
+constexpr const char* op = "read_linqs";
+
+io::Place first_row(const io::Rows& rows) {
+  return {rows.origin(), rows.survey().rows.empty() ? 1 : rows.survey().rows.front().line};
+}
+
+std::string_view text_in(const io::Rows& rows, Index column) {
+  if (rows[column].empty()) rows.place(column).fail("the value is missing");
+  return rows[column];
+}
+
+}  // namespace
+
+Citations read_linqs(const std::string& content_path, const std::string& cites_path, const LinqsOptions& options) {
+  io::Rows content(op, content_path);
+  const Index words = content.width() - 2;
+  if (words < 1) {
+    first_row(content).fail(
+        fmt::format("a paper needs an id, features and a class, but the row has {} fields", content.width()));
+  }
+  io::Labels papers, classes;
+  io::ArrayBuilder features(DType::float32, io::Integers::rounded);
+  std::vector<Index> labels;
+  while (content.next()) {
+    if (papers.add(text_in(content, 0)) != std::ssize(labels)) {
+      content.place().fail(fmt::format("the paper {} is listed twice", io::shown(content[0])));
+    }
+    content.add_to(features, 1, words);
+    labels.push_back(classes.add(text_in(content, words + 1)));
+  }
+  io::Labels::Sorted sorted = classes.sorted();
+  for (Index& label : labels) label = sorted.ranks[label];
+
+  io::Rows cites(op, cites_path);
+  ReadEdges edges;
+  Index skipped = 0;
+  while (cites.next()) {
+    if (cites.width() != 2) {
+      cites.place().fail(
+          fmt::format("a citation needs the cited and the citing paper, but the row has {} fields", cites.width()));
+    }
+    const auto cited = papers.find(text_in(cites, 0)), citing = papers.find(text_in(cites, 1));
+    if (cited && citing) {
+      edges.add(*citing, *cited);
+    } else if (options.skip_unlisted) {
+      ++skipped;
+    } else {
+      cites.place().fail(
+          fmt::format("the paper {} is not listed in '{}'; set skip_unlisted to leave such citations out",
+                      io::shown(cites[cited ? 1 : 0]), content_path));
+    }
+  }
+  const Fields node_fields = {{"x", features.finish({papers.size(), words}, options.device)},
+                              {"y", array(labels, options.device)}};
+  return {{edges.take_graph(papers.size(), options.device), node_fields}, papers.names(), sorted.names, skipped};
+}
+
+}  // namespace weft

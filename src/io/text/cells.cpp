@@ -1,0 +1,80 @@
+#include "io/text/cells.hpp"
+
+namespace weft::io {
+
+const char* Cells::split(std::string_view line, Lines* rest) {
+  text_ = line;
+  spans_.clear();
+  std::size_t at = 0;
+  const auto skip_padding = [&] {
+    while (at < text_.size() && is_padding(text_[at])) ++at;
+  };
+  for (;; ++at) {
+    skip_padding();
+    if (at == text_.size() && separator_ == spaces) return nullptr;
+    if (quotes_ && at < text_.size() && text_[at] == '"') {
+      if (!take_quoted(at, rest)) return "a quote is never closed";
+      if (separator_ != spaces) skip_padding();
+      if (at < text_.size() && !is_separator(text_[at])) return "a field goes on after its closing quote";
+    } else {
+      const std::size_t start = at;
+      while (at < text_.size() && !is_separator(text_[at])) ++at;
+      std::size_t end = at;
+      while (end > start && is_space(text_[end - 1])) --end;
+      spans_.emplace_back(start, end - start);
+    }
+    if (at == text_.size()) return nullptr;
+  }
+}
+
+bool Cells::take_quoted(std::size_t& at, Lines* rest) {
+  // A stray quote must not pull a large file into memory.
+  constexpr std::size_t most_bytes = 1 << 24;
+  if (text_.data() != unquoted_.data()) unquoted_ = text_;
+  auto& [start, length] = spans_.emplace_back(++at, 0);
+  for (;;) {
+    if (at == unquoted_.size()) {
+      const auto more = rest != nullptr && length < most_bytes ? rest->next() : std::nullopt;
+      if (more) (unquoted_ += '\n') += *more;
+      if (!more) {
+        text_ = unquoted_;
+        return false;
+      }
+    }
+    const char c = unquoted_[at++];
+    if (c == '"') {
+      if (at == unquoted_.size() || unquoted_[at] != '"') break;
+      ++at;
+    }
+    unquoted_[start + length++] = c;
+  }
+  // What is left between the cell and its end could be half a character.
+  unquoted_.replace(start + length, at - start - length, at - start - length, '"');
+  text_ = unquoted_;
+  return true;
+}
+
+Index Cells::filled() const {
+  // A lone "" is how a file of one column writes an empty cell.
+  if (size() == 1 && !trimmed(text_).empty()) return 1;
+  Index count = size();
+  while (count > 0 && spans_[count - 1].second == 0) --count;
+  return count;
+}
+
+std::vector<std::string> Cells::strings() const {
+  std::vector<std::string> cells;
+  for (Index i = 0; i < size(); ++i) cells.emplace_back((*this)[i]);
+  return cells;
+}
+
+bool next_words(Lines& lines, Cells& words, bool keeps_blank) {
+  while (const auto line = lines.next()) {
+    if (trimmed(*line).starts_with('%')) continue;
+    words.split(*line);
+    if (keeps_blank || words.size() > 0) return true;
+  }
+  return false;
+}
+
+}  // namespace weft::io

@@ -1,0 +1,52 @@
+// One row, split into its cells.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "io/text/characters.hpp"
+#include "io/text/lines.hpp"
+
+namespace weft::io {
+
+// Separators that stand for runs of spaces and tabs, and for a file of one column.
+inline constexpr char spaces = ' ', no_separator = '\n';
+
+class Cells {
+ public:
+  Cells(char separator, bool quotes) : separator_(separator), quotes_(quotes) {}
+
+  // Gives what is wrong with the row's quotes, or null. A quoted cell may go on in the lines of `rest`. The cells last
+  // until the next line is read.
+  const char* split(std::string_view line, Lines* rest = nullptr);
+
+  Index size() const { return std::ssize(spans_); }
+  // Without padding and quotes.
+  std::string_view operator[](Index i) const { return {text_.data() + spans_[i].first, spans_[i].second}; }
+  // The cells up to the last that holds something. None for a blank row.
+  Index filled() const;
+  // Whether there are `width` cells, and perhaps empty ones after them.
+  bool fits(Index width) const { return size() == width || (size() > width && filled() <= width); }
+  // All the row's bytes.
+  std::string_view text() const { return text_; }
+  std::vector<std::string> strings() const;
+
+ private:
+  bool is_padding(char c) const { return is_space(c) && (c != separator_ || c == spaces); }
+  bool is_separator(char c) const { return separator_ == spaces ? is_space(c) : c == separator_; }
+  bool take_quoted(std::size_t& at, Lines* rest);
+
+  char separator_;
+  bool quotes_;
+  std::string_view text_;
+  std::string unquoted_;  // the text of a row with quotes, which are taken out in place
+  std::vector<std::pair<std::size_t, std::size_t>> spans_;  // start and length
+};
+
+// Splits the next line that is no comment, and not blank unless `keeps_blank`. A comment starts with %. False at the
+// end.
+bool next_words(Lines& lines, Cells& words, bool keeps_blank = false);
+
+}  // namespace weft::io

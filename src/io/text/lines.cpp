@@ -1,0 +1,53 @@
+#include "io/text/lines.hpp"
+
+#include <algorithm>
+
+namespace weft::io {
+
+Lines::Lines(const char* op, const std::string& path, const CsvOptions* options)
+    : source_(op, path, options != nullptr ? options->encoding : "UTF-8"),
+      origin_{source_.context(), options != nullptr} {
+  if (options != nullptr) skipped_ = options->skip_lines;
+  std::sort(skipped_.begin(), skipped_.end());
+  if (!skipped_.empty() && skipped_.front() < 1) {
+    fail<ValueError>("{}: skip_lines counts from 1, but holds {}", op, skipped_.front());
+  }
+}
+
+std::optional<std::string_view> Lines::next() {
+  for (;;) {
+    const auto line = next_of_all();
+    if (!line || !std::binary_search(skipped_.begin(), skipped_.end(), number_)) return line;
+  }
+}
+
+std::optional<std::string_view> Lines::next_of_all() {
+  std::size_t end = text_.find('\n', at_);
+  while (end == std::string::npos) {
+    if (!keeps_) {
+      text_.erase(0, at_);
+      at_ = 0;
+    }
+    const std::size_t searched = text_.size();
+    if (!source_.append_to(text_)) {
+      const auto& [cause, remedy] = source_.fault();
+      if (!cause.empty()) Place{origin_, number_ + 1}.fail(cause, remedy);
+      if (at_ == text_.size()) return std::nullopt;
+      end = text_.size();
+    } else {
+      end = text_.find('\n', searched);
+    }
+  }
+  const std::string_view line(text_.data() + at_, end - at_);
+  was_ended_ = end < text_.size();
+  at_ = was_ended_ ? end + 1 : end;
+  ++number_;
+  return line;
+}
+
+void Lines::rewind() {
+  at_ = 0;
+  number_ = 0;
+}
+
+}  // namespace weft::io

@@ -1,0 +1,47 @@
+// The lines of a text file, without their ends.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/text/place.hpp"
+#include "io/text/source.hpp"
+#include "weft/io/table.hpp"
+
+namespace weft::io {
+
+class Lines {
+ public:
+  // Of the options, where the op has any, it follows `encoding` and `skip_lines`.
+  Lines(const char* op, const std::string& path, const CsvOptions* options = nullptr);
+
+  // Valid until the next call.
+  std::optional<std::string_view> next();
+  // Of the line that was read last.
+  Index number() const { return number_; }
+  // Whether that line had a line end.
+  bool was_ended() const { return was_ended_; }
+
+  const Origin& origin() const { return origin_; }
+  Place place() const { return {origin_, number_ > 0 ? number_ : 1}; }
+
+  // After keep(), which comes before the first line is read, rewind() goes back to the start. This works on pipes too.
+  void keep() { keeps_ = true; }
+  void rewind();
+  void stop_keeping() { keeps_ = false; }
+
+ private:
+  std::optional<std::string_view> next_of_all();
+
+  TextSource source_;
+  Origin origin_;
+  std::vector<Index> skipped_;  // sorted
+  std::string text_;
+  std::size_t at_ = 0;
+  Index number_ = 0;
+  bool keeps_ = false, was_ended_ = false;
+};
+
+}  // namespace weft::io

@@ -1,0 +1,70 @@
+// The rows of a file with columns, one at a time, without its title, header, comments and blank rows.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/text/array_builder.hpp"
+#include "io/text/cells.hpp"
+#include "io/text/survey.hpp"
+
+namespace weft::io {
+
+// Where the names of the columns are.
+enum class Header { none, first_row, comment };
+
+class Rows {
+ public:
+  // The caller looks at the survey, and calls start() before the first row.
+  Rows(const char* op, const std::string& path, const CsvOptions& options, Form form);
+  // For a format that has no header, and a reader that has no options. It has started.
+  Rows(const char* op, const std::string& path);
+
+  const Survey& survey() const { return survey_; }
+  // As far as the options and the kinds of the first row's cells tell.
+  std::optional<Header> evident_header() const;
+  void start(Header header);
+
+  Index width() const { return survey_.width; }
+  // A column without a name has its position for one.
+  const std::vector<std::string>& names() const { return names_; }
+
+  // False at the end. Every row has width() cells.
+  bool next();
+  std::string_view operator[](Index column) const { return cells_[column]; }
+
+  const Origin& origin() const { return lines_.origin(); }
+  // The row's first line; at the end, the file's last.
+  Place place() const { return {origin(), line_}; }
+  Place place(Index column) const { return {origin(), line_, names_[column]}; }
+  NumberReader& numbers() { return numbers_; }
+  // Adds the numbers in `count` columns from `first` on.
+  void add_to(ArrayBuilder& builder, Index first, Index count);
+
+ private:
+  Rows(const char* op, const std::string& path, const CsvOptions* options, Form form);
+  void check_comment(std::string_view line);
+  void check_row() const;
+  void take_names(const std::vector<std::string>& cells, const Place& place);
+
+  CsvOptions options_;
+  Lines lines_;
+  Survey survey_;
+  Cells cells_;
+  NumberReader numbers_;
+  std::vector<std::string> names_, header_;
+  bool starts_with_text_ = false;
+  Index first_line_, line_ = 1;
+};
+
+// The column of this name, or else the only one whose name differs in letter case alone.
+std::optional<Index> find_column(const std::vector<std::string>& names, const std::string& name);
+// The same, with a KeyError if there is none.
+Index column_called(const Origin& origin, const std::vector<std::string>& names, const std::string& name);
+
+// For a message.
+std::string listed(const std::vector<std::string>& names);
+
+}  // namespace weft::io

@@ -1,0 +1,213 @@
+#include "io/text/survey.hpp"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "io/text/cells.hpp"
+
+namespace weft::io {
+namespace {
+
+using SampleRows = std::span<const SampleRow>;
+
+template <class Test>
+Index count_rows(SampleRows rows, Test test) {
+  return std::count_if(rows.begin(), rows.end(), test);
+}
+
+std::string_view comment_marks(const CsvOptions& options) {
+  return options.comments ? std::string_view(*options.comments) : "#%";
+}
+
+// What Excel's first line "sep=;" says.
+std::optional<char> declared_separator(std::string_view line) {
+  if (line.starts_with('"')) line.remove_prefix(1);
+  if (line.size() < 5 || lower_case(line.substr(0, 4)) != "sep=") return std::nullopt;
+  const char separator = line[4];
+  const auto is_filler = [&](char c) { return c == separator || c == '"' || is_space(c); };
+  return std::all_of(line.begin() + 5, line.end(), is_filler) ? std::optional(separator) : std::nullopt;
+}
+
+SampleRow sample_row(Index line, const Cells& cells, bool has_bad_quotes) {
+  SampleRow row{line, cells.strings(), {}, cells.filled(), has_bad_quotes};
+  for (const std::string& cell : row.cells) row.kinds.push_back(kind_of(cell));
+  return row;
+}
+
+// The width that most rows fit, and of those the largest.
+Index usual_width(SampleRows rows) {
+  std::pair<Index, Index> best;
+  for (const SampleRow& model : rows) {
+    best =
+        std::max(best, {count_rows(rows, [&](const SampleRow& row) { return row.fits(model.filled); }), model.filled});
+  }
+  return best.second;
+}
+
+// The start of the file, were this its separator.
+Survey sample(Lines& lines, const CsvOptions& options, char separator) {
+  constexpr Index most_rows = 100, least_rows = 10, most_cells = 10'000;
+  Survey found{separator};
+  Cells cells(separator, options.quotes);
+  lines.rewind();
+  for (Index seen = 0; std::ssize(found.rows) < (seen < most_cells ? most_rows : least_rows);) {
+    const auto line = lines.next();
+    if (!line) break;
+    const Index number = lines.number();
+    if (number == 1 && declared_separator(*line)) continue;
+    if (is_comment(*line, options)) {
+      const std::string_view text = trimmed(*line);
+      const std::size_t marks = std::min(text.find_first_not_of(text.front()), text.size());
+      found.comments.push_back({number, std::string(text.substr(marks))});
+      continue;
+    }
+    const bool has_bad_quotes = cells.split(*line, &lines) != nullptr;
+    if (has_bad_quotes || cells.filled() > 0) found.rows.push_back(sample_row(number, cells, has_bad_quotes));
+    seen += cells.size();
+  }
+  found.width = usual_width(found.rows);
+  return found;
+}
+
+bool is_split(const SampleRow& row) { return row.cells.size() > 1; }
+
+// Whether the separator parts enough of the rows to be the file's.
+bool is_plausible(const Survey& found) {
+  const Index split = count_rows(found.rows, is_split);
+  if (split == 0 || (split == 1 && !is_split(found.rows.front()))) return false;
+  return 2 * split >= std::ssize(found.rows) || is_split(found.rows.back());
+}
+
+// How well a separator explains the file.
+struct Merit {
+  Index even_rows = 0, numbers = 0, rows_of_numbers = 0;
+};
+
+Merit merit_of(const Survey& found) {
+  Merit merit;
+  for (const SampleRow& row : found.rows) {
+    if (!is_split(row) || !row.fits(found.width)) continue;
+    ++merit.even_rows;
+    merit.numbers += row.count(Kind::number);
+    merit.rows_of_numbers += row.is_numbers() ? 1 : 0;
+  }
+  return merit;
+}
+
+Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
+  std::optional<Survey> best;
+  Merit most;
+  // A tie goes to the one that is less likely to be part of a value.
+  for (const char separator : {'\t', ';', '|', ','}) {
+    Survey found = sample(lines, options, separator);
+    // A file that uses the comma both ways has to quote its numbers, and then its header has commas too.
+    if (separator == ',' && options.decimal == ',' && !found.rows.empty() && !is_split(found.rows.front())) continue;
+    const Merit merit = merit_of(found);
+    const bool is_better = std::pair(merit.even_rows, merit.numbers) > std::pair(most.even_rows, most.numbers);
+    if (is_plausible(found) && (!best || is_better)) {
+      best = std::move(found);
+      most = merit;
+    }
+  }
+  // Spaces are common within text, so it takes numbers for them to beat another separator, as in "1 2 0,5".
+  Survey spaced = sample(lines, options, spaces);
+  const Merit merit = merit_of(spaced);
+  const bool wins = best ? merit.even_rows >= most.even_rows && merit.rows_of_numbers > most.rows_of_numbers
+                         : form == Form::list || merit.numbers > 0;
+  if (wins && is_plausible(spaced)) return spaced;
+  return best ? *std::move(best) : sample(lines, options, no_separator);
+}
+
+bool is_lone_word(const SampleRow& row) { return row.count(Kind::word) == 1 && row.is_words(); }
+
+// Whether the rows above the one at `start` are a title, which they are only if they cannot be data or the header.
+bool ends_title(const Survey& found, Index start, std::optional<bool> header, Form form) {
+  const SampleRows above(found.rows.data(), start);
+  const auto all_above = [&](auto test) {
+    return count_rows(above, [&](const SampleRow& row) { return !row.has_bad_quotes && test(row); }) == start;
+  };
+  const SampleRow& first = found.rows[start];
+  if (first.kind(0) == Kind::number) {
+    const bool may_lack_header = header ? !*header : form == Form::list;
+    const bool stands_apart = found.separator == spaces || first.line > above.back().line + 1;
+    const auto is_between = [&](const Comment& comment) {
+      return comment.line > above.back().line && comment.line < first.line;
+    };
+    return (may_lack_header || std::any_of(found.comments.begin(), found.comments.end(), is_between)) &&
+           all_above([&](const SampleRow& row) {
+             const bool is_prose = row.kind(0) == Kind::word && row.count(Kind::word) > row.count(Kind::number);
+             return is_prose && (stands_apart || is_lone_word(row));
+           });
+  }
+  if (header == false || (!header && !first.is_words())) return false;
+  if (all_above(is_lone_word)) return true;
+  bool heads_numbers = false;
+  for (Index column = 0; column < found.width; ++column) heads_numbers |= found.is_mostly_numbers(column, start + 1);
+  return first.is_words() && heads_numbers &&
+         all_above([](const SampleRow& row) { return row.kind(0) == Kind::word || row.kind(0) == Kind::empty; });
+}
+
+void drop_title(Survey& found, std::optional<bool> header, Form form) {
+  auto& rows = found.rows;
+  const auto is_full = [&](const SampleRow& row) { return row.filled == found.width; };
+  Index start = std::find_if(rows.begin(), rows.end(), is_full) - rows.begin();
+  // A title can be as wide as the table. It then takes a blank line, a header and rows of numbers to tell.
+  if (found.width > 1 && start + 2 < std::ssize(rows) && rows[start + 1].line > rows[start].line + 1 &&
+      is_full(rows[start + 1]) && rows[start + 1].is_words() && rows[start + 2].is_numbers()) {
+    ++start;
+  }
+  if (start > 0 && ends_title(found, start, header, form)) rows.erase(rows.begin(), rows.begin() + start);
+  // Values under no name make a row ragged, unless the caller vouches for the header.
+  if (!rows.front().fits(found.width) || (!header && rows.front().is_words())) found.width = rows.front().filled;
+}
+
+std::vector<std::string> names_in(const Comment& comment, const Survey& found, bool quotes) {
+  Cells cells(found.separator, quotes);
+  if (cells.split(comment.text) != nullptr) return {};
+  SampleRow row = sample_row(comment.line, cells, false);
+  if (!row.is_words() || row.filled != found.width) return {};
+  return std::move(row.cells);
+}
+
+Index count_kind(const Survey& found, Kind kind, Index column, Index first) {
+  const SampleRows rows = SampleRows(found.rows).subspan(std::min<std::size_t>(first, found.rows.size()));
+  return count_rows(rows, [&](const SampleRow& row) { return row.kind(column) == kind; });
+}
+
+}  // namespace
+
+Index SampleRow::count(Kind kind) const { return std::count(kinds.begin(), kinds.end(), kind); }
+
+bool Survey::is_mostly_words(Index column, Index first) const {
+  return count_kind(*this, Kind::word, column, first) > count_kind(*this, Kind::number, column, first);
+}
+
+bool Survey::is_mostly_numbers(Index column, Index first) const {
+  return count_kind(*this, Kind::number, column, first) > 0 && !is_mostly_words(column, first);
+}
+
+bool is_comment(std::string_view line, const CsvOptions& options) {
+  line = trimmed(line);
+  if (line.empty() || comment_marks(options).find(line.front()) == std::string_view::npos) return false;
+  return options.comments || kind_of(line.substr(0, line.find_first_of(",;|\t "))) != Kind::missing;
+}
+
+Survey survey(Lines& lines, const CsvOptions& options, Form form) {
+  lines.keep();
+  const auto first_line = lines.next();
+  std::optional<char> separator = options.separator;
+  if (!separator && first_line && lines.number() == 1) separator = declared_separator(*first_line);
+  Survey found = separator ? sample(lines, options, *separator) : with_best_separator(lines, options, form);
+  if (found.rows.empty() && found.comments.empty()) lines.place().fail("the file is empty");
+  lines.rewind();
+  lines.stop_keeping();
+  if (found.rows.empty()) return found;
+
+  drop_title(found, options.header, form);
+  std::erase_if(found.comments, [&](const Comment& comment) { return comment.line > found.rows.front().line; });
+  if (!found.comments.empty()) found.commented_names = names_in(found.comments.back(), found, options.quotes);
+  return found;
+}
+
+}  // namespace weft::io
