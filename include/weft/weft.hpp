@@ -16,3 +16,4 @@
 #include "weft/nn/linear.hpp"
 #include "weft/nn/losses.hpp"
 #include "weft/nn/module.hpp"
+#include "weft/nn/recurrent.hpp"
