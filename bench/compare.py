@@ -8,7 +8,11 @@ import sys
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
-WORKLOADS = ["tape_small", "copy", "cat_middle", "cat_many", "gather_rows", "gat_layer", "gat_cora"]
+ARRAYS = ["tape_small", "copy", "cat_middle", "cat_many", "gather_rows"]
+GRAPH_LAYERS = ["gat_layer", "gcn_layer", "sage_layer"]
+MODELS = ["gat_cora", "lstm_large", "gru_large", "lstm_small", "mlp_step"]
+LOADERS = ["sample_epoch", "cluster_epoch"]
+WORKLOADS = ARRAYS + GRAPH_LAYERS + MODELS + LOADERS
 Result = dict[str, float]
 
 
@@ -30,17 +34,24 @@ def run_peer(command: list[str | Path], name: str, options: argparse.Namespace) 
 
 
 def peers_of(name: str, options: argparse.Namespace) -> dict[str, list[str | Path]]:
-    peers: dict[str, list[str | Path]] = {"PyTorch": [options.torch, BENCH / "peers/torch_peer.py"]}
+    torch: list[str | Path] = [options.torch, BENCH / "peers/torch_peer.py"]
+    peers = {} if name in LOADERS else {"PyTorch": torch}
     if options.compile and name.startswith("gat_"):
-        peers["compiled"] = [*peers["PyTorch"], "--compile"]
-    if options.dgl and name == "gat_layer":
+        peers["compiled"] = [*torch, "--compile"]
+    if name in ("gcn_layer", "sage_layer"):
+        peers["sparse"] = [*torch, "--sparse"]
+    if name in ("tape_small", "lstm_small") and options.device == "cpu":
+        peers["1 thread"] = ["env", "OMP_NUM_THREADS=1", *torch]
+    if options.dgl and name in (*GRAPH_LAYERS, "sample_epoch"):
         peers["DGL"] = [options.dgl, BENCH / "peers/dgl_peer.py"]
+    if options.pyg_lib and name in LOADERS:
+        peers["pyg-lib"] = [options.pyg_lib, BENCH / "peers/loader_peer.py"]
     return peers
 
 
 def line(*cells: str | float | None) -> str:
     texts = [cell if isinstance(cell, str) else "-" if cell is None else f"{cell:.4g}" for cell in cells]
-    return f"{texts[0]:<12}" + "".join(f"{text:>10}" for text in texts[1:])
+    return f"{texts[0]:<14}" + "".join(f"{text:>10}" for text in texts[1:])
 
 
 def compare(name: str, options: argparse.Namespace) -> list[str]:
@@ -52,7 +63,7 @@ def compare(name: str, options: argparse.Namespace) -> list[str]:
         result = run_peer(command, name, options)
         times = [ours, result["median_ms"], result["median_ms"] / ours if ours else None, weft.get("first_ms")]
         lines.append(line(name, peer, *times, weft.get(memory), result[memory]))
-    return lines
+    return lines or [line(name, "none", ours, None, None, weft.get("first_ms"), weft.get(memory), None)]
 
 
 def main() -> int:
@@ -62,6 +73,7 @@ def main() -> int:
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--torch", default=sys.executable, metavar="PYTHON", help="a Python with PyTorch and PyG")
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python with DGL")
+    parser.add_argument("--pyg-lib", metavar="PYTHON", help="a Python with PyG and pyg-lib, for the loaders")
     parser.add_argument("--compile", action="store_true", help="also time the models under torch.compile")
     parser.add_argument("--seconds", type=float, default=2.0, help="how long to time each side")
     options = parser.parse_args()

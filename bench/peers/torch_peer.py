@@ -2,13 +2,15 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from peer import NODES, Step, forward_and_backward, large_graph, leaf, main, skewed_ids
-from torch_geometric.nn import GATConv
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.utils import to_torch_csr_tensor
 
 
 def tape_small(options: Namespace) -> Step:
@@ -43,11 +45,36 @@ def gather_rows(options: Namespace) -> Step:
     return forward_and_backward([x], (1_000_000, 64), lambda: x.index_select(0, index))
 
 
-def gat_layer(options: Namespace) -> Step:
+def graph_layer(layer: torch.nn.Module, options: Namespace) -> Step:
     x, graph = leaf(options.device, NODES, 64), large_graph().to(options.device)
-    layer = GATConv(64, 16, heads=8).to(options.device)
+    if options.sparse:
+        graph = to_torch_csr_tensor(graph.flip(0), size=NODES)
+    layer.to(options.device)
     run = torch.compile(layer) if options.compile else layer
-    return forward_and_backward([x, *layer.parameters()], (NODES, 8 * 16), lambda: run(x, graph))
+    return forward_and_backward([x, *layer.parameters()], (NODES, 128), lambda: run(x, graph))
+
+
+def gat_layer(options: Namespace) -> Step:
+    return graph_layer(GATConv(64, 16, heads=8), options)
+
+
+def gcn_layer(options: Namespace) -> Step:
+    return graph_layer(GCNConv(64, 128, cached=True), options)
+
+
+def sage_layer(options: Namespace) -> Step:
+    return graph_layer(SAGEConv(64, 128), options)
+
+
+def training_step(adam: torch.optim.Adam, loss: Callable[[], torch.Tensor], options: Namespace) -> Step:
+    run = torch.compile(loss) if options.compile else loss
+
+    def step() -> None:
+        adam.zero_grad()
+        run().backward()
+        adam.step()
+
+    return step
 
 
 def gat_cora(options: Namespace) -> Step:
@@ -64,18 +91,40 @@ def gat_cora(options: Namespace) -> Step:
         hidden = F.elu(first(F.dropout(x, 0.6), edges))
         return F.cross_entropy(second(F.dropout(hidden, 0.6), edges)[train], cora["y"][train])
 
-    run = torch.compile(loss) if options.compile else loss
+    return training_step(adam, loss, options)
 
-    def step() -> None:
-        adam.zero_grad()
-        run().backward()
-        adam.step()
 
-    return step
+def sequences(layer: torch.nn.RNNBase, steps: int, batch: int, options: Namespace) -> Step:
+    x = leaf(options.device, steps, batch, layer.input_size)
+    layer.to(options.device)
+    return forward_and_backward([x, *layer.parameters()], (steps, batch, layer.hidden_size), lambda: layer(x)[0])
+
+
+def lstm_large(options: Namespace) -> Step:
+    return sequences(torch.nn.LSTM(256, 256, num_layers=2), 100, 64, options)
+
+
+def gru_large(options: Namespace) -> Step:
+    return sequences(torch.nn.GRU(256, 256, num_layers=2), 100, 64, options)
+
+
+def lstm_small(options: Namespace) -> Step:
+    return sequences(torch.nn.LSTM(16, 32), 200, 8, options)
+
+
+def mlp_step(options: Namespace) -> Step:
+    nn = torch.nn
+    model = nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10))
+    model.to(options.device)
+    x, labels = torch.randn(256, 784, device=options.device), torch.randint(10, (256,), device=options.device)
+    adam = torch.optim.Adam(model.parameters(), fused=True)
+    return training_step(adam, lambda: F.cross_entropy(model(x), labels), options)
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true", help="wrap the models in torch.compile")
-    workloads = [tape_small, copy, cat_middle, cat_many, gather_rows, gat_layer, gat_cora]
+    parser.add_argument("--sparse", action="store_true", help="give the graph layers a CSR matrix")
+    workloads = [tape_small, copy, cat_middle, cat_many, gather_rows, gat_layer, gcn_layer, sage_layer, gat_cora]
+    workloads += [lstm_large, gru_large, lstm_small, mlp_step]
     main(parser, {workload.__name__: workload for workload in workloads})
