@@ -88,6 +88,13 @@ Endpoints replace_loops(const Endpoints& edges, Index loops) {
   return looped;
 }
 
+template <class T>
+void count_ids(const GpuArray& ids, const GpuArray& counts) {
+  auto* first = raw::data<Index>(counts);
+  std::fill_n(first, counts.size(), 0);
+  std::for_each_n(raw::data<T>(ids), ids.size(), [first](T id) { ++first[id]; });
+}
+
 }  // namespace
 
 kernels::Adjacency AdjacencyArrays::view() const {
@@ -137,6 +144,32 @@ const Adjacencies& Topology::adjacencies(Device device) const {
                          Adjacencies{by_target.to(device), by_source.to(device), edge_ids.to(device)});
   }
   return adjacencies_.at(device.ordinal());
+}
+
+kernels::Adjacency Topology::grouped(End end, Device device, bool with_slots) const {
+  const Adjacencies& both = adjacencies(device);
+  kernels::Adjacency view = (end == End::target ? both.by_target : both.by_source).view();
+  view.slots = with_slots ? raw::data<Id>(both.edge_ids) : nullptr;
+  if (end == End::target || !with_slots) return view;
+
+  const std::lock_guard lock(mutex_);
+  GpuArray& edge_ids = edge_ids_by_source_[device.ordinal()];
+  // Gathering by the slots themselves would leave their int64 copy remembered.
+  if (edge_ids.size() == 0) edge_ids = gather(both.edge_ids, raw::cast(both.by_source.slots, DType::int64));
+  view.slots = raw::data<Id>(edge_ids);
+  return view;
+}
+
+GpuArray Topology::degrees(End end, Device device) const {
+  const std::lock_guard lock(mutex_);
+  const std::pair key{end, device.ordinal()};
+  if (!degrees_.contains(key)) {
+    const GpuArray& ids = end == End::target ? edges_.targets : edges_.sources;
+    const GpuArray counts = host_ids(end == End::target ? num_targets_ : num_sources_, DType::int64);
+    (is_compact() ? count_ids<Id> : count_ids<Index>)(ids, counts);
+    degrees_.emplace(key, raw::transfer(counts, device));
+  }
+  return degrees_.at(key);
 }
 
 std::shared_ptr<const Topology> Topology::with_self_loops() const {

@@ -5,6 +5,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <typeindex>
+#include <utility>
 
 #include "kernels/attention.hpp"
 #include "weft/graph/graph.hpp"
@@ -14,6 +16,11 @@ namespace weft {
 struct Endpoints {
   GpuArray sources, targets;
 };
+
+// One of an edge's two nodes.
+enum class End { source, target };
+
+constexpr End opposite(End end) { return end == End::source ? End::target : End::source; }
 
 // The int32 arrays behind a kernels::Adjacency.
 struct AdjacencyArrays {
@@ -43,13 +50,29 @@ class detail::Topology {
   // Whether it is the result of with_self_loops, which would only repeat it.
   bool is_looped() const { return is_looped_; }
 
+  // As they are kept: on the CPU, and as int32 if is_compact.
+  const Endpoints& edges() const { return edges_; }
   // As int64.
   const Endpoints& endpoints(Device device) const;
   const Adjacencies& adjacencies(Device device) const;
+  // The edges grouped by their node at `end`. The slots are their places in the graph, or null without `with_slots`.
+  kernels::Adjacency grouped(End end, Device device, bool with_slots) const;
+  // How many edges have each node at `end`, as int64.
+  GpuArray degrees(End end, Device device) const;
   // The edges that are no loops, then a loop on each node that is both a source and a target.
   std::shared_ptr<const Topology> with_self_loops() const;
   // The places of the edges that are no loops, on the CPU.
   GpuArray edges_without_loops() const;
+
+  // A place for what other code derives from the graph: one T, made on first use. Threads share it, so it needs a lock
+  // of its own.
+  template <class T>
+  T& memo() const {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<void>& slot = memos_[typeid(T)];
+    if (slot == nullptr) slot = std::make_shared<T>();
+    return *static_cast<T*>(slot.get());
+  }
 
  private:
   Index num_sources_, num_targets_;
@@ -59,6 +82,9 @@ class detail::Topology {
   mutable std::mutex mutex_;
   mutable std::map<int, Endpoints> endpoints_;  // by device ordinal
   mutable std::map<int, Adjacencies> adjacencies_;
+  mutable std::map<int, GpuArray> edge_ids_by_source_;
+  mutable std::map<std::pair<End, int>, GpuArray> degrees_;
+  mutable std::map<std::type_index, std::shared_ptr<void>> memos_;
   mutable std::shared_ptr<const Topology> with_self_loops_;
   mutable std::optional<GpuArray> edges_without_loops_;
 };

@@ -37,6 +37,9 @@ struct Heads {
 // The attention of an edge e from s to t, in each head, is the softmax over t's edges of
 // leaky_relu(source_scores[s] + target_scores[t] + edge_scores[edge_ids[e]]), or 0 if those are all -infinity.
 // Its weight is its attention after dropout, for which it is element edge_ids[e] * heads + head of the mask.
+//
+// For a plain softmax of the edge scores, weigh_edges also takes null for the nodes' scores and no dropout. It then
+// writes each weight where its edge score lies.
 struct AttentionScores {
   Adjacency by_target;
   const Id* edge_ids;  // for each edge of by_target, its place in the caller's graph

@@ -4,7 +4,7 @@
 #include "autodiff/ops/dropout_mask.hpp"
 #include "graph/attention.hpp"
 #include "graph/topology.hpp"
-#include "nn/init.hpp"
+#include "nn/graph_layer.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/joining.hpp"
@@ -16,12 +16,6 @@ namespace weft::nn {
 namespace {
 
 const char* const layer = "GATConv";
-
-// Gives a weight the name "lin.weight" and Glorot's initial values, as PyG's own Linear does.
-struct Projection : Module {
-  Projection(Index in, Index out) : weight(add_parameter("weight", glorot_uniform({out, in}))) {}
-  Parameter weight;
-};
 
 const GATOptions& checked(Index in, Index out_per_head, const GATOptions& options) {
   at_least(1, layer, "in", in);
@@ -35,7 +29,7 @@ const GATOptions& checked(Index in, Index out_per_head, const GATOptions& option
   return options;
 }
 
-void check_features(const char* what, const GpuArray& x, Index rows, const GpuArray& weight) {
+void check_input(const char* what, const GpuArray& x, Index rows, const GpuArray& weight) {
   raw::check_same_device(layer, x, weight);
   if (const Shape expected{rows, weight.size(1)}; x.shape() != expected) {
     fail<ShapeError>("{0}: the {1} features have shape {2}, but must be {3}: a row of {4} for each of the {5} {1}s",
@@ -89,7 +83,7 @@ Attended GATConv::attend(const Graph& graph, const GpuArray& x, const GpuArray& 
 // One score for each head and each edge attended over.
 GpuArray GATConv::edge_scores(const Graph& graph, const GpuArray& edge_features) const {
   const GpuArray weight = *edge_weight_;
-  check_features("edge", edge_features, graph.num_edges(), weight);
+  check_input("edge", edge_features, graph.num_edges(), weight);
   // Folding att_edge into the weight first means that no (edges, heads, width) array is needed.
   const GpuArray folded =
       sum(reshape(weight, {options_.heads, -1, options_.edge_dim}) * reshape(*att_edge_, {options_.heads, -1, 1}), 1);
@@ -106,9 +100,9 @@ GpuArray GATConv::edge_scores(const Graph& graph, const GpuArray& edge_features)
 Attended GATConv::run(const Call& call) const {
   const Index sources = call.graph.num_sources(), targets = call.graph.num_targets();
   const GpuArray weight = *weight_;
-  check_features(sources == targets && call.target_x == nullptr ? "node" : "source", call.x, sources, weight);
+  check_input(sources == targets && call.target_x == nullptr ? "node" : "source", call.x, sources, weight);
   if (call.target_x != nullptr) {
-    check_features("target", *call.target_x, targets, weight);
+    check_input("target", *call.target_x, targets, weight);
   } else if (targets > sources) {
     fail<ShapeError>("{}: the graph has {} sources and {} targets, so x cannot serve both; pass a NodePair", layer,
                      sources, targets);

@@ -4,13 +4,9 @@
 
 #include "weft/graph/graph.hpp"
 #include "weft/nn/module.hpp"
+#include "weft/nn/node_pair.hpp"
 
 namespace weft::nn {
-
-/// The features of the two sides of a bipartite graph.
-struct NodePair {
-  GpuArray source, target;
-};
 
 struct GATOptions {
   Index heads = 1;
@@ -53,6 +49,7 @@ class GATConv : public Module {
   Attended attend(const Graph& graph, const GpuArray& x, const GpuArray& edge_features) const;
 
   bool takes_edge_features() const { return options_.edge_dim > 0; }
+  bool adds_self_loops() const { return options_.add_self_loops; }
 
  private:
   struct Call;
