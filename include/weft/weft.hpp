@@ -16,4 +16,5 @@
 #include "weft/nn/linear.hpp"
 #include "weft/nn/losses.hpp"
 #include "weft/nn/module.hpp"
+#include "weft/nn/node_pair.hpp"
 #include "weft/nn/recurrent.hpp"

@@ -1,9 +1,7 @@
 #include "graph/attention.hpp"
 
-#include "autodiff/op_call.hpp"
+#include "autodiff/fused.hpp"
 #include "autodiff/ops/dropout_mask.hpp"
-#include "autodiff/pullback.hpp"
-#include "autodiff/record.hpp"
 #include "graph/topology.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
@@ -151,16 +149,10 @@ GpuArray graph_attention(const Graph& graph, const AttentionInputs& inputs, cons
   const FusedAttention fused(graph, inputs, settings);
   GpuArray out = fused.forward();
   check_result(out);
-  const Arrays list = as_list(inputs);
-  if (!is_any_tracked(list)) return out;
-  record(list, {&out, 1}, [fused, graph, list, settings](Step& step) {
-    const GpuArray g = step.take();
-    const OpCall call("graph_attention_backward", choose_route(!is_tracked(g) && !is_any_tracked(list)));
-    if (call.uses_kernel()) return fused.backward(g, step);
-    const Arrays gradients =
-        pullback_of([&](const Arrays& at) { return composed_attention(graph, from_list(at), settings); }, list, g);
-    for (std::size_t i = 0; i < list.size(); ++i) step.give(i, gradients[i]);
-  });
+  record_fused(
+      "graph_attention_backward", as_list(inputs), out,
+      [graph, settings](const Arrays& at) { return composed_attention(graph, from_list(at), settings); },
+      [fused](const GpuArray& g, Step& step) { fused.backward(g, step); });
   return out;
 }
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <utility>
+
+#include "autodiff/op_call.hpp"
+#include "autodiff/pullback.hpp"
+#include "autodiff/record.hpp"
+
+namespace weft {
+
+// Records a fused op whose backward kernel, kernel(gradient, step), gives first derivatives alone. A backward pass that
+// is itself recorded differentiates the composed `definition` instead. Profiles list either as `backward_op`.
+template <class Kernel>
+void record_fused(const char* backward_op, const Arrays& inputs, const GpuArray& output, const Function& definition,
+                  const Kernel& kernel) {
+  if (!is_any_tracked(inputs)) return;
+  record(inputs, {&output, 1}, [backward_op, inputs, definition, kernel](Step& step) {
+    GpuArray g = step.take();
+    const OpCall call(backward_op, choose_route(!is_tracked(g) && !is_any_tracked(inputs)));
+    if (call.uses_kernel()) return kernel(std::move(g), step);
+    Arrays gradients = pullback_of(definition, inputs, g);
+    for (std::size_t i = 0; i < inputs.size(); ++i) step.give(i, std::move(gradients[i]));
+  });
+}
+
+}  // namespace weft
