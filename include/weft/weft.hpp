@@ -2,10 +2,14 @@
 #pragma once
 
 #include "weft/core.hpp"
+#include "weft/graph/batching.hpp"
+#include "weft/graph/edge_transforms.hpp"
 #include "weft/graph/featured_graph.hpp"
 #include "weft/graph/graph.hpp"
+#include "weft/graph/hetero_graph.hpp"
 #include "weft/graph/readers.hpp"
 #include "weft/graph/sparse_ops.hpp"
+#include "weft/graph/subgraph.hpp"
 #include "weft/io/npy.hpp"
 #include "weft/io/table.hpp"
 #include "weft/nn/adam.hpp"

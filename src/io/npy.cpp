@@ -118,8 +118,9 @@ raw::Layout layout_of(const NpyHeader& header) {
 
 }  // namespace
 
-GpuArray read_npy(const ByteStream& in, Device device) {
-  const NpyHeader header = read_npy_header(in);
+GpuArray read_npy(const ByteStream& in, Device device) { return read_npy(in, read_npy_header(in), device); }
+
+GpuArray read_npy(const ByteStream& in, const NpyHeader& header, Device device) {
   const StoredType& type = stored_type_of(in, header.descr);
   const GpuArray elements = read_elements(in, header, type);
   const auto bounds = raw::host_bounds(raw::data(elements), elements.size(), elements.dtype());

@@ -10,6 +10,8 @@ namespace weft::io {
 
 // Reads `in` to its end.
 GpuArray read_npy(const ByteStream& in, Device device);
+// The same, from the first element.
+GpuArray read_npy(const ByteStream& in, const NpyHeader& header, Device device);
 
 // The two parts of an array's file.
 class NpyBytes {

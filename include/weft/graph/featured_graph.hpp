@@ -11,8 +11,8 @@ class FeaturedGraph {
  public:
   FeaturedGraph() = default;
   /// A node field has a row for each node (each source, in a bipartite graph), and an edge field one for each edge.
-  /// Otherwise it is a ShapeError that names the field.
-  FeaturedGraph(const Graph& graph, Fields node_fields, Fields edge_fields = {}, Fields graph_fields = {});
+  /// Otherwise it is a ShapeError that names the field. A graph field has any shape. A bare Graph converts.
+  FeaturedGraph(const Graph& graph, Fields node_fields = {}, Fields edge_fields = {}, Fields graph_fields = {});
 
   const Graph& graph() const& { return graph_; }
   const Fields& node_fields() const& { return node_fields_; }
@@ -27,10 +27,12 @@ class FeaturedGraph {
   /// One field. The KeyError for an unknown name lists those that exist.
   GpuArray node(const std::string& name) const;
   GpuArray edge(const std::string& name) const;
+  GpuArray graph_field(const std::string& name) const;
 
   /// This graph with a field added or replaced.
   FeaturedGraph with_node(const std::string& name, const GpuArray& field) const;
   FeaturedGraph with_edge(const std::string& name, const GpuArray& field) const;
+  FeaturedGraph with_graph_field(const std::string& name, const GpuArray& field) const;
   /// This graph with its ids and all its fields on `device`.
   FeaturedGraph to(Device device) const;
 

@@ -1,0 +1,29 @@
+// Many graphs as one, so that a layer runs on them all at once.
+#pragma once
+
+#include <vector>
+
+#include "weft/graph/featured_graph.hpp"
+
+namespace weft {
+
+/// Graphs side by side, with no edge from one to another.
+struct GraphBatch {
+  /// Node and edge fields are joined. Graph fields are stacked, so each has a new first axis of `num_graphs`.
+  FeaturedGraph data;
+  /// Which graph each node and each edge is in: int64, on the graph's device. The first is PyG's `batch`.
+  GpuArray graph_of_node, graph_of_edge;
+  Index num_graphs = 0;
+  /// Each graph's position in the collection that it came from.
+  GpuArray graph_ids = {};
+};
+
+/// Joins graphs in order, differentiably. None may be bipartite. All must have the same fields, which agree in dtype,
+/// device and the shape of a row; otherwise the error names the graph and the field.
+GraphBatch batch_graphs(const std::vector<FeaturedGraph>& graphs);
+
+/// The reverse. It goes by `graph_of_node`, which need not be sorted, so the batch's edges and fields may have been
+/// replaced. ValueError for an edge from one graph to another.
+std::vector<FeaturedGraph> unbatch_graphs(const GraphBatch& batch);
+
+}  // namespace weft

@@ -1,0 +1,48 @@
+// Transforms that keep a graph's nodes and change its edges. Each takes time linear in the nodes and edges.
+#pragma once
+
+#include <optional>
+
+#include "weft/autodiff/ops/indexing.hpp"
+#include "weft/graph/subgraph.hpp"
+
+namespace weft {
+
+/// What the fields of merged edges become. The dtype is kept, so a sum of booleans is their `or`, except that a mean
+/// of booleans or integers is float32. `first` takes the row of the edge that `edge_ids` names.
+enum class Merge { sum, mean, max, min, first };
+
+/// One edge for each pair that has any, sorted by source and then by target. Its id is the first of those merged.
+Subgraph coalesce(const FeaturedGraph& data, Merge merge = Merge::sum);
+
+/// The edges and their reverses, coalesced. So a sum of weights gives A + transpose(A), as in PyG, and doubles the
+/// weight of a loop. An edge's id is the first that had its direction, or else the first that it reverses.
+/// ValueError for a bipartite graph.
+Subgraph to_undirected(const FeaturedGraph& data, Merge merge = Merge::sum);
+
+/// Every edge turned round, in the same order. A bipartite graph swaps its sides, so it must have no node fields.
+Subgraph reverse_edges(const FeaturedGraph& data);
+
+struct SelfLoopOptions {
+  /// What a new loop has in every edge field.
+  Scalar fill = 1;
+  /// Instead of `fill`, this reduction of the edges into the node, or 0 if there are none.
+  std::optional<Reduce> reduce = {};
+  /// Whether to leave out the nodes that have a loop already.
+  bool only_missing = false;
+};
+/// The edges, then a new loop on each node, whose id is -1. ValueError for a bipartite graph.
+Subgraph add_self_loops(const FeaturedGraph& data, const SelfLoopOptions& options = {});
+/// ValueError for a bipartite graph.
+Subgraph remove_self_loops(const FeaturedGraph& data);
+
+struct EdgeDropoutOptions {
+  /// Whether all the edges between two nodes, in both directions, stay or go together.
+  bool undirected = false;
+  /// If not, every edge stays and nothing is drawn.
+  bool training = true;
+};
+/// Drops each edge with probability `p`, by this thread's random stream. Fields are not rescaled.
+Subgraph dropout_edges(const FeaturedGraph& data, double p, const EdgeDropoutOptions& options = {});
+
+}  // namespace weft
