@@ -6,6 +6,7 @@
 
 #include "array/random_stream.hpp"
 #include "autodiff/pullback.hpp"
+#include "autodiff/surroundings.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "weft/array/creation.hpp"
@@ -213,6 +214,7 @@ GradcheckReport gradcheck_named(const Function& function, NamedInputs inputs, co
   const RandomReplay own_numbers({~stream.seed, stream.draw});
   Function current = [&](const Arrays& arguments) {
     const RandomReplay same_numbers(stream);
+    const SurroundingScope same_buffers(Rehearsing{});
     return function(arguments);
   };
   GradcheckReport report{.passed = true};

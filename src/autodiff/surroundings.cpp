@@ -56,6 +56,27 @@ ParameterRead read_parameter(const Parameter& parameter) {
   return read_through_scopes({parameter, stored_value(parameter), false}, &ReadLog::parameters, answer_of);
 }
 
+GpuArray read_buffer(const BufferSlot& slot) {
+  return read_through_scopes(*slot, &ReadLog::buffers, [&](Surrounding& scope) -> std::optional<GpuArray> {
+    if (auto* replay = std::get_if<Replaying>(&scope)) return next_entry(replay->log->buffers, replay->buffers_read);
+    const auto* rehearsal = std::get_if<Rehearsing>(&scope);
+    if (rehearsal != nullptr && rehearsal->written.contains(slot)) return rehearsal->written.at(slot);
+    return std::nullopt;
+  });
+}
+
+void write_buffer(const BufferSlot& slot, GpuArray value) {
+  auto& scopes = open_scopes();
+  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
+    if (std::holds_alternative<Replaying>(*scope)) return;
+    if (auto* rehearsal = std::get_if<Rehearsing>(&*scope)) {
+      rehearsal->written[slot] = std::move(value);
+      return;
+    }
+  }
+  *slot = std::move(value);
+}
+
 bool read_mode(bool mode) {
   return read_through_scopes(mode, &ReadLog::modes, [](Surrounding& scope) -> std::optional<bool> {
     auto* replay = std::get_if<Replaying>(&scope);

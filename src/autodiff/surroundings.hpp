@@ -1,7 +1,9 @@
-// What a function reads besides its arguments: parameters, and the modes of modules. Scopes on each thread may stand
-// between it and them, to substitute a value, to log the reads, or to answer them from such a log.
+// What a function reads besides its arguments: parameters, buffers, and the modes of modules. Scopes on each thread may
+// stand between it and them, to substitute a value, to log the reads, or to answer them from such a log.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -18,6 +20,7 @@ struct ParameterRead {
 
 struct ReadLog {
   std::vector<ParameterRead> parameters;
+  Arrays buffers;
   std::vector<bool> modes;
 };
 
@@ -27,9 +30,14 @@ struct Logging {
 };
 struct Replaying {
   const ReadLog* log;
-  std::size_t parameters_read = 0, modes_read = 0;
+  std::size_t parameters_read = 0, buffers_read = 0, modes_read = 0;
 };
-using Surrounding = std::variant<Substitutes, Logging, Replaying>;
+using BufferSlot = std::shared_ptr<GpuArray>;
+// Takes the writes to buffers, which so last only as long as it does.
+struct Rehearsing {
+  std::map<BufferSlot, GpuArray> written;
+};
+using Surrounding = std::variant<Substitutes, Logging, Replaying, Rehearsing>;
 
 void push_surrounding(Surrounding scope);
 void pop_surrounding();
@@ -43,6 +51,9 @@ class SurroundingScope {
 };
 
 ParameterRead read_parameter(const Parameter& parameter);
+GpuArray read_buffer(const BufferSlot& slot);
+// A replay writes nothing, since the first run did.
+void write_buffer(const BufferSlot& slot, GpuArray value);
 // `mode`, unless a replay says what it was.
 bool read_mode(bool mode);
 

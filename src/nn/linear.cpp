@@ -1,6 +1,7 @@
 #include "weft/nn/linear.hpp"
 
 #include "array/raw.hpp"
+#include "autodiff/parameter_access.hpp"
 #include "nn/init.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
 #include "weft/autodiff/ops/views.hpp"
@@ -8,9 +9,14 @@
 namespace weft::nn {
 
 Linear::Linear(Index in, Index out, const LinearOptions& options)
-    : weight_(add_parameter("weight",
-                            fan_in_uniform({at_least(0, "Linear", "out", out), at_least(0, "Linear", "in", in)}, in))) {
-  if (options.bias) bias_ = add_parameter("bias", fan_in_uniform({out}, in));
+    : Linear(Parameter(fan_in_uniform({at_least(0, "Linear", "out", out), at_least(0, "Linear", "in", in)}, in)),
+             options) {}
+
+Linear::Linear(const Parameter& weight, const LinearOptions& options) : weight_(add_parameter("weight", weight)) {
+  const GpuArray& value = stored_value(weight);
+  if (value.ndim() != 2) fail<ShapeError>("Linear: the weight must have shape (out, in), not {}", value.shape());
+  if (!options.bias) return;
+  bias_ = add_parameter("bias", fan_in_uniform({value.size(0)}, value.size(1)).to(value.device()).to(value.dtype()));
 }
 
 GpuArray Linear::operator()(const GpuArray& x) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "array/raw.hpp"
@@ -9,46 +10,47 @@
 #include "autodiff/surroundings.hpp"
 #include "base/fail.hpp"
 #include "base/names.hpp"
+#include "nn/module_slot.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 
 namespace weft::nn {
 namespace {
 
 thread_local int evaluating_scopes = 0;
 
-using Slots = std::vector<std::pair<std::string, Parameter>>;
-
-void check_state(const Slots& slots, const Fields& state) {
-  std::string wrong_names, wrong_shapes;
-  Fields unexpected = state;
-  for (const auto& [name, parameter] : slots) {
-    const Shape shape = stored_value(parameter).shape();
-    if (unexpected.erase(name) == 0) {
-      wrong_names += fmt::format("\n  missing: '{}'", name);
-    } else if (const Shape given = state.at(name).shape(); given != shape) {
-      wrong_shapes += fmt::format("\n  wrong shape: '{}' is {}, but should be {}", name, given, shape);
-    }
-  }
-  for (const auto& entry : unexpected) wrong_names += fmt::format("\n  unexpected: '{}'", entry.first);
-  const char* const problem = "load_state: the state does not match the module, which is unchanged:";
-  if (!wrong_names.empty()) fail<KeyError>("{}{}{}", problem, wrong_names, wrong_shapes);
-  if (!wrong_shapes.empty()) fail<ShapeError>("{}{}", problem, wrong_shapes);
+// `value` as a slot that holds `stored` would hold it: untracked, and with its dtype and device.
+GpuArray converted_like(const GpuArray& stored, const GpuArray& value) {
+  return raw::detached(raw::owned(raw::cast(raw::transfer(value, stored.device()), stored.dtype())));
 }
 
 // Computes every new value before it stores any, so that a failure changes nothing.
-template <class NewValue>
+template <class Slots, class NewValue>
 void replace_values(const Slots& slots, const NewValue& new_value) {
-  Arrays values;
-  for (const auto& [name, parameter] : slots) values.push_back(new_value(name, parameter));
-  for (std::size_t i = 0; i < slots.size(); ++i) stored_value(slots[i].second) = std::move(values[i]);
+  std::unordered_map<GpuArray*, GpuArray> values;
+  for (const auto& slot : slots) values[slot.value] = new_value(slot);
+  for (auto& [stored, value] : values) *stored = std::move(value);
 }
 
 }  // namespace
 
-// A parameter or a child.
+Buffer::Buffer(const GpuArray& value) : slot_(std::make_shared<GpuArray>(converted_like(value, value))) {}
+
+// Each read has an identity of its own, as a parameter's has.
+GpuArray Buffer::value() const { return raw::detached(read_buffer(slot_)); }
+
+void Buffer::assign(const GpuArray& value) const {
+  if (value.shape() != slot_->shape()) {
+    fail<ShapeError>("assign: the buffer has shape {}, but the value has shape {}", slot_->shape(), value.shape());
+  }
+  write_buffer(slot_, converted_like(*slot_, value));
+}
+
+// A parameter, a buffer or a child.
 struct Module::Member {
   std::string name;
-  std::optional<Parameter> parameter;
-  std::unique_ptr<Module> child;
+  std::optional<Parameter> parameter = {};
+  std::optional<Buffer> buffer = {};
+  std::unique_ptr<Module> child = {};
 };
 
 Module::Module() = default;
@@ -66,7 +68,7 @@ void Module::check_name(const std::string& name) const {
 
 Module& Module::adopt(const std::string& name, std::unique_ptr<Module> child) {
   check_name(name);
-  return *members_.emplace_back(Member{name, std::nullopt, std::move(child)}).child;
+  return *members_.emplace_back(Member{.name = name, .child = std::move(child)}).child;
 }
 
 Parameter Module::add_parameter(const std::string& name, const GpuArray& initial) {
@@ -75,58 +77,81 @@ Parameter Module::add_parameter(const std::string& name, const GpuArray& initial
 
 Parameter Module::add_parameter(const std::string& name, const Parameter& tied) {
   check_name(name);
-  members_.push_back({name, tied, nullptr});
+  members_.push_back({.name = name, .parameter = tied});
   return tied;
 }
 
-Slots Module::every_name() const {
-  Slots slots;
-  for (const Member& member : members_) {
-    if (member.parameter) {
-      slots.emplace_back(member.name, *member.parameter);
-    } else {
-      for (const auto& [name, parameter] : member.child->every_name())
-        slots.emplace_back(member.name + '.' + name, parameter);
-    }
-  }
-  return slots;
+Buffer Module::add_buffer(const std::string& name, const GpuArray& initial) {
+  check_name(name);
+  const Buffer buffer(initial);
+  members_.push_back({.name = name, .buffer = buffer});
+  return buffer;
 }
 
-Slots Module::named_parameters() const {
-  Slots slots;
-  std::unordered_set<const GpuArray*> seen;
-  for (const auto& slot : every_name()) {
-    if (seen.insert(&stored_value(slot.second)).second) slots.push_back(slot);
+std::vector<Module::Slot> Module::slots() const {
+  std::vector<Slot> found;
+  for (const Member& member : members_) {
+    if (member.parameter) {
+      found.push_back({member.name, &stored_value(*member.parameter), member.parameter});
+    } else if (member.buffer) {
+      found.push_back({member.name, member.buffer->slot_.get(), std::nullopt});
+    } else {
+      for (const Slot& slot : member.child->slots())
+        found.push_back({member.name + '.' + slot.name, slot.value, slot.parameter});
+    }
   }
-  return slots;
+  return found;
+}
+
+std::vector<std::pair<std::string, Parameter>> Module::named_parameters() const {
+  std::vector<std::pair<std::string, Parameter>> named;
+  std::unordered_set<const GpuArray*> seen;
+  for (const Slot& slot : slots()) {
+    if (slot.parameter && seen.insert(slot.value).second) named.emplace_back(slot.name, *slot.parameter);
+  }
+  return named;
 }
 
 Parameters Module::parameters() const {
   Parameters parameters;
-  for (const auto& slot : named_parameters()) parameters.push_back(slot.second);
+  for (const auto& named : named_parameters()) parameters.push_back(named.second);
   return parameters;
 }
 
 Parameter Module::parameter(const std::string& dotted_name) const {
-  const Slots slots = every_name();
-  for (const auto& [name, parameter] : slots) {
-    if (name == dotted_name) return parameter;
+  for (const Slot& slot : slots()) {
+    if (slot.name != dotted_name) continue;
+    if (!slot.parameter) fail<KeyError>("parameter: '{}' is a buffer, whose value is in state()", dotted_name);
+    return *slot.parameter;
   }
-  fail<KeyError>("parameter: there is no '{}'; the module has: {}", dotted_name, quoted_names(slots));
+  fail<KeyError>("parameter: there is no '{}'; the module has: {}", dotted_name, quoted_names(named_parameters()));
 }
 
 Fields Module::state() const {
   Fields state;
-  for (const auto& [name, parameter] : every_name()) state[name] = raw::detached(stored_value(parameter));
+  for (const Slot& slot : slots()) state[slot.name] = raw::detached(*slot.value);
   return state;
 }
 
+void Module::check_matches(const char* op, const Fields& state) const {
+  std::string wrong_names, wrong_shapes;
+  Fields unexpected = state;
+  for (const Slot& slot : slots()) {
+    if (unexpected.erase(slot.name) == 0) {
+      wrong_names += fmt::format("\n  missing: '{}'", slot.name);
+    } else if (const Shape given = state.at(slot.name).shape(), shape = slot.value->shape(); given != shape) {
+      wrong_shapes += fmt::format("\n  wrong shape: '{}' is {}, but should be {}", slot.name, given, shape);
+    }
+  }
+  for (const auto& entry : unexpected) wrong_names += fmt::format("\n  unexpected: '{}'", entry.first);
+  const char* const problem = "the state does not match the module, which is unchanged:";
+  if (!wrong_names.empty()) fail<KeyError>("{}: {}{}{}", op, problem, wrong_names, wrong_shapes);
+  if (!wrong_shapes.empty()) fail<ShapeError>("{}: {}{}", op, problem, wrong_shapes);
+}
+
 void Module::load_state(const Fields& state) {
-  const Slots slots = every_name();
-  check_state(slots, state);
-  replace_values(slots, [&](const std::string& name, const Parameter& parameter) {
-    return value_to_store(parameter, state.at(name));
-  });
+  check_matches("load_state", state);
+  replace_values(slots(), [&](const Slot& slot) { return converted_like(*slot.value, state.at(slot.name)); });
 }
 
 void Module::train(bool on) {
@@ -139,15 +164,26 @@ void Module::train(bool on) {
 bool Module::training() const { return read_mode(training_ && evaluating_scopes == 0); }
 
 void Module::to(Device device) {
-  replace_values(named_parameters(), [&](const std::string& /*name*/, const Parameter& parameter) {
-    return raw::transfer(stored_value(parameter), device);
-  });
+  replace_values(slots(), [&](const Slot& slot) { return raw::transfer(*slot.value, device); });
 }
 
 void Module::to(DType dtype) {
   if (!is_floating(dtype)) fail<DTypeError>("to: parameters must be float32 or float64, not {}", dtype);
-  replace_values(named_parameters(), [&](const std::string& /*name*/, const Parameter& parameter) {
-    return raw::cast(stored_value(parameter), dtype);
+  replace_values(slots(), [&](const Slot& slot) {
+    return is_floating(slot.value->dtype()) ? raw::cast(*slot.value, dtype) : *slot.value;
+  });
+}
+
+void soft_update(Module& target, const Module& source, double tau) {
+  if (!(tau >= 0 && tau <= 1)) fail<ValueError>("soft_update: tau must be from 0 to 1, not {}", tau);
+  const Fields state = source.state();
+  target.check_matches("soft_update", state);
+  replace_values(target.slots(), [&](const Module::Slot& slot) {
+    const GpuArray& own = *slot.value;
+    GpuArray goal = converted_like(own, state.at(slot.name));
+    if (!slot.parameter || tau == 1) return goal;
+    // In this form, a value that has reached its goal stays there exactly.
+    return tau == 0 ? own : own + (std::move(goal) - own) * tau;
   });
 }
 

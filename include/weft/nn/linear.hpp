@@ -14,6 +14,8 @@ struct LinearOptions {
 class Linear : public Module {
  public:
   Linear(Index in, Index out, const LinearOptions& options = {});
+  /// With a weight of shape (out, in) that is tied to another layer's: Linear(embedding.parameter("weight")).
+  explicit Linear(const Parameter& weight, const LinearOptions& options = {});
   GpuArray operator()(const GpuArray& x) const;
 
  private:

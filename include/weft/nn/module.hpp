@@ -7,10 +7,11 @@
 #include <vector>
 
 #include "weft/autodiff/parameter.hpp"
+#include "weft/nn/buffer.hpp"
 
 namespace weft::nn {
 
-/// A part of a model. It owns its parameters and children, whose addresses survive a move of the parent.
+/// A part of a model. It owns its parameters, buffers and children, whose addresses survive a move of the parent.
 /// Weight names and shapes are PyTorch's and PyG's.
 class Module {
  public:
@@ -24,7 +25,7 @@ class Module {
   /// By a name such as "0.lin.weight". The KeyError for an unknown name lists those that exist.
   Parameter parameter(const std::string& dotted_name) const;
 
-  /// An untracked snapshot of the parameters. A tied one comes under each of its names.
+  /// An untracked snapshot of the parameters and buffers. A tied one comes under each of its names.
   Fields state() const;
   /// Converts to each slot's dtype and device. A mismatch changes nothing, and lists every entry that is missing or
   /// unexpected (KeyError) or of the wrong shape (ShapeError if that is all).
@@ -36,7 +37,7 @@ class Module {
   /// False after eval(), and inside an Evaluating scope.
   bool training() const;
 
-  /// Moves or converts every parameter, in its slot.
+  /// Moves or converts every parameter and buffer, in its slot. Only floats change their dtype.
   void to(Device device);
   void to(DType dtype);
 
@@ -50,16 +51,30 @@ class Module {
   Parameter add_parameter(const std::string& name, const GpuArray& initial);
   /// Shares the slot.
   Parameter add_parameter(const std::string& name, const Parameter& tied);
+  /// Registers state that is saved, loaded and moved with the parameters, but not learned.
+  Buffer add_buffer(const std::string& name, const GpuArray& initial);
 
  private:
+  friend void soft_update(Module& target, const Module& source, double tau);
+  friend std::string summary(const Module& module);
+
   struct Member;
+  struct Slot;
   Module& adopt(const std::string& name, std::unique_ptr<Module> child);
   void check_name(const std::string& name) const;
-  std::vector<std::pair<std::string, Parameter>> every_name() const;
+  std::vector<Slot> slots() const;
+  void check_matches(const char* op, const Fields& state) const;
 
   std::vector<Member> members_;
   bool training_ = true;
 };
+
+/// Sets each parameter of `target` to (1 - tau) * its value + tau * that of `source`, for tau from 0 to 1, and copies
+/// the buffers. Names and shapes must match, as in load_state. It is never recorded.
+void soft_update(Module& target, const Module& source, double tau);
+
+/// A table of the parameters and buffers, with their shapes and sizes. Frozen and tied ones are marked.
+std::string summary(const Module& module);
 
 /// A scope in which every module is in evaluation mode, for this thread alone.
 class Evaluating {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "weft/array/gpu_array.hpp"
+
+namespace weft::nn {
+
+/// A slot for state that is saved with a module but not learned, such as a running mean. It has any dtype, and no tape
+/// watches it. Copies share the slot.
+class Buffer {
+ public:
+  // Moving copies, so that no buffer is ever without a slot.
+  Buffer(const Buffer&) = default;
+  Buffer& operator=(const Buffer&) = default;
+  ~Buffer() = default;
+
+  /// The current value, as a constant.
+  GpuArray value() const;
+  operator GpuArray() const { return value(); }
+
+  /// Replaces the value with a constant of the same shape, converted to the slot's dtype and device. A layer may do so
+  /// while it runs: neither a checkpoint's replay nor gradcheck leaves a change behind.
+  void assign(const GpuArray& value) const;
+
+ private:
+  friend class Module;
+  explicit Buffer(const GpuArray& value);
+
+  std::shared_ptr<GpuArray> slot_;
+};
+
+}  // namespace weft::nn
