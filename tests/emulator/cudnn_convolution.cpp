@@ -1,0 +1,245 @@
+// Stands in for cuDNN's convolutions. It takes only what Weft promises: no TF32, and algorithms that repeat bit for
+// bit. With WEFT_EMULATED_CUDNN_DILATES=0 it declines the input's gradient under dilation, as versions before 7.3 did.
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "emulator/cudnn.hpp"
+
+namespace weft::emulator {
+namespace {
+
+enum Role : std::size_t { input, weight, output };
+
+// Dense, in NCHW order.
+struct Array {
+  cudnnDataType_t type = {};
+  int n = 0, c = 0, h = 0, w = 0;
+
+  explicit Array(cudnnTensorDescriptor_t tensor) {
+    std::array<int, 4> strides = {};
+    expect_success(
+        cudnnGetTensor4dDescriptor(tensor, &type, &n, &c, &h, &w, &strides[0], &strides[1], &strides[2], &strides[3]));
+    if (strides != std::array{c * h * w, h * w, w, 1}) refuse(cudaErrorInvalidValue, "only dense NCHW is emulated");
+  }
+  explicit Array(cudnnFilterDescriptor_t filter) {
+    cudnnTensorFormat_t format = {};
+    expect_success(cudnnGetFilter4dDescriptor(filter, &type, &format, &n, &c, &h, &w));
+    if (format != CUDNN_TENSOR_NCHW) refuse(cudaErrorInvalidValue, "only NCHW filters are emulated");
+  }
+
+  std::size_t size() const { return at(n, 0, 0, 0); }
+  std::size_t bytes() const { return size() * (type == CUDNN_DATA_FLOAT ? sizeof(float) : sizeof(double)); }
+  std::size_t at(std::size_t i, int channel, int y, int x) const { return ((i * c + channel) * h + y) * w + x; }
+};
+
+// The arguments that the calls for one result share.
+struct Request {
+  Role wanted;
+  cudnnTensorDescriptor_t x;
+  cudnnFilterDescriptor_t w;
+  cudnnTensorDescriptor_t y;
+  cudnnConvolutionDescriptor_t convolution;
+  int algorithm;
+};
+
+struct Operands {
+  const void *alpha, *beta;
+  std::array<const void*, 3> data;  // by Role
+  void* workspace;
+  std::size_t workspace_bytes;
+};
+
+class Problem {
+ public:
+  explicit Problem(const Request& request)
+      : wanted_(request.wanted),
+        algorithm_(request.algorithm),
+        arrays_{Array(request.x), Array(request.w), Array(request.y)} {
+    cudnnConvolutionMode_t mode = {};
+    cudnnMathType_t maths = {};
+    expect_success(cudnnGetConvolution2dDescriptor(request.convolution, &padding_[0], &padding_[1], &stride_[0],
+                                                   &stride_[1], &dilation_[0], &dilation_[1], &mode, &type_));
+    expect_success(cudnnGetConvolutionGroupCount(request.convolution, &groups_));
+    expect_success(cudnnGetConvolutionMathType(request.convolution, &maths));
+    if (mode != CUDNN_CROSS_CORRELATION) refuse(cudaErrorInvalidValue, "only cross-correlation is emulated");
+    if (type_ == CUDNN_DATA_FLOAT && maths != CUDNN_FMA_MATH) refuse(cudaErrorInvalidValue, "this would allow TF32");
+    if (!repeats()) refuse(cudaErrorInvalidValue, "algorithm {} may not repeat bit for bit", algorithm_);
+    check_arrays(request);
+  }
+
+  bool is_supported() const {
+    if (dilation_ == std::array{1, 1}) return true;
+    if (wanted_ == output) return algorithm_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+    return wanted_ == weight || setting("WEFT_EMULATED_CUDNN_DILATES", 1) != 0;
+  }
+
+  // Made up, but different for each result.
+  std::size_t workspace_bytes() const {
+    const bool needs_none = wanted_ == output && algorithm_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+    return needs_none ? 0 : arrays_[weight].bytes() + 64 * wanted_;
+  }
+
+  void run(const Operands& operands) const {
+    if (is_device_address(operands.alpha) || is_device_address(operands.beta))
+      refuse(cudaErrorInvalidValue, "alpha and beta must be on the host");
+    if (operands.workspace_bytes < workspace_bytes()) refuse(cudaErrorInvalidValue, "the workspace is too small");
+    if (workspace_bytes() > 0) {
+      check_range(Access::write, operands.workspace, workspace_bytes());
+      std::memset(operands.workspace, 0xff, workspace_bytes());
+    }
+    for (const Role role : {input, weight, output}) {
+      if (reinterpret_cast<std::uintptr_t>(operands.data[role]) % 16 != 0)
+        refuse(cudaErrorMisalignedAddress, "an array is not aligned to 16 bytes");
+      if (role != wanted_) check_range(Access::read, operands.data[role], arrays_[role].bytes());
+    }
+    ++totals().launches;
+    type_ == CUDNN_DATA_FLOAT ? compute<float>(operands) : compute<double>(operands);
+  }
+
+ private:
+  bool repeats() const {
+    if (wanted_ == input) return algorithm_ != CUDNN_CONVOLUTION_BWD_DATA_ALGO_0;
+    return wanted_ == output ||
+           (algorithm_ != CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 && algorithm_ != CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3);
+  }
+
+  void check_arrays(const Request& request) const {
+    const auto& [x, w, y] = arrays_;
+    if ((type_ != CUDNN_DATA_FLOAT && type_ != CUDNN_DATA_DOUBLE) || x.type != type_ || w.type != type_ ||
+        y.type != type_) {
+      refuse(cudaErrorInvalidValue, "the types must all be float, or all be double");
+    }
+    if (x.c != w.c * groups_ || w.n % groups_ != 0) refuse(cudaErrorInvalidValue, "the channels do not fit the groups");
+    std::array<int, 4> due = {};
+    expect_success(cudnnGetConvolution2dForwardOutputDim(request.convolution, request.x, request.w, &due[0], &due[1],
+                                                         &due[2], &due[3]));
+    if (due != std::array{y.n, y.c, y.h, y.w}) {
+      refuse(cudaErrorInvalidValue, "the output must be ({}, {}, {}, {})", due[0], due[1], due[2], due[3]);
+    }
+  }
+
+  // Calls term(places, by Role) for each product that goes into one element of the output.
+  template <class Term>
+  void for_each_term(int image, int channel, int row, int column, const Term& term) const {
+    const auto& [x, w, y] = arrays_;
+    const int first_channel = channel / (w.n / groups_) * w.c;
+    for (int c = 0; c < w.c; ++c) {
+      for (int tap = 0; tap < w.h * w.w; ++tap) {
+        const int r = tap / w.w, s = tap % w.w;
+        const int i = row * stride_[0] + r * dilation_[0] - padding_[0];
+        const int j = column * stride_[1] + s * dilation_[1] - padding_[1];
+        if (i < 0 || i >= x.h || j < 0 || j >= x.w) continue;
+        term({x.at(image, first_channel + c, i, j), w.at(channel, c, r, s), y.at(image, channel, row, column)});
+      }
+    }
+  }
+
+  template <class T>
+  void compute(const Operands& operands) const {
+    std::vector<double> sums(arrays_[wanted_].size());
+    const auto add = [&](const std::array<std::size_t, 3>& places) {
+      double product = 1;
+      for (const Role role : {input, weight, output}) {
+        if (role != wanted_) product *= static_cast<const T*>(operands.data[role])[places[role]];
+      }
+      sums[places[wanted_]] += product;
+    };
+    const Array& y = arrays_[output];
+    for (int plane = 0; plane < y.n * y.c; ++plane) {
+      for (int pixel = 0; pixel < y.h * y.w; ++pixel)
+        for_each_term(plane / y.c, plane % y.c, pixel / y.w, pixel % y.w, add);
+    }
+
+    const T alpha = *static_cast<const T*>(operands.alpha), beta = *static_cast<const T*>(operands.beta);
+    auto* result = static_cast<T*>(const_cast<void*>(operands.data[wanted_]));
+    if (beta != 0) check_range(Access::read, result, arrays_[wanted_].bytes());
+    check_range(Access::write, result, arrays_[wanted_].bytes());
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      result[i] = static_cast<T>(alpha * sums[i] + (beta != 0 ? beta * result[i] : 0));
+  }
+
+  Role wanted_;
+  int algorithm_;
+  std::array<Array, 3> arrays_;
+  cudnnDataType_t type_ = {};
+  std::array<int, 2> padding_ = {}, stride_ = {}, dilation_ = {};
+  int groups_ = 0;
+};
+
+template <class Use>
+cudnnStatus_t with_problem(cudnnHandle_t handle, const Request& request, const Use& use) {
+  bool supported = true;
+  const cudnnStatus_t status = cudnn_call(handle, [&] {
+    const Problem problem(request);
+    supported = problem.is_supported();
+    if (supported) use(problem);
+  });
+  return supported ? status : CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+}
+
+cudnnStatus_t find_workspace(cudnnHandle_t handle, const Request& request, std::size_t* bytes) {
+  return with_problem(handle, request, [&](const Problem& problem) { *bytes = problem.workspace_bytes(); });
+}
+
+cudnnStatus_t convolve(cudnnHandle_t handle, const Request& request, const Operands& operands) {
+  return with_problem(handle, request, [&](const Problem& problem) { problem.run(operands); });
+}
+
+}  // namespace
+}  // namespace weft::emulator
+
+using namespace weft::emulator;
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
+                                                      cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t settings,
+                                                      cudnnTensorDescriptor_t y, cudnnConvolutionFwdAlgo_t algorithm,
+                                                      size_t* bytes) {
+  return find_workspace(handle, {output, x, w, y, settings, algorithm}, bytes);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t handle, cudnnFilterDescriptor_t w,
+                                                           cudnnTensorDescriptor_t y,
+                                                           cudnnConvolutionDescriptor_t settings,
+                                                           cudnnTensorDescriptor_t x,
+                                                           cudnnConvolutionBwdDataAlgo_t algorithm, size_t* bytes) {
+  return find_workspace(handle, {input, x, w, y, settings, algorithm}, bytes);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
+                                                             cudnnTensorDescriptor_t y,
+                                                             cudnnConvolutionDescriptor_t settings,
+                                                             cudnnFilterDescriptor_t w,
+                                                             cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* bytes) {
+  return find_workspace(handle, {weight, x, w, y, settings, algorithm}, bytes);
+}
+
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x,
+                                      const void* x_data, cudnnFilterDescriptor_t w, const void* w_data,
+                                      cudnnConvolutionDescriptor_t settings, cudnnConvolutionFwdAlgo_t algorithm,
+                                      void* workspace, size_t bytes, const void* beta, cudnnTensorDescriptor_t y,
+                                      void* y_data) {
+  return convolve(handle, {output, x, w, y, settings, algorithm},
+                  {alpha, beta, {x_data, w_data, y_data}, workspace, bytes});
+}
+
+cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, cudnnFilterDescriptor_t w,
+                                           const void* w_data, cudnnTensorDescriptor_t y, const void* y_data,
+                                           cudnnConvolutionDescriptor_t settings,
+                                           cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace, size_t bytes,
+                                           const void* beta, cudnnTensorDescriptor_t x, void* x_data) {
+  return convolve(handle, {input, x, w, y, settings, algorithm},
+                  {alpha, beta, {x_data, w_data, y_data}, workspace, bytes});
+}
+
+cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x,
+                                             const void* x_data, cudnnTensorDescriptor_t y, const void* y_data,
+                                             cudnnConvolutionDescriptor_t settings,
+                                             cudnnConvolutionBwdFilterAlgo_t algorithm, void* workspace, size_t bytes,
+                                             const void* beta, cudnnFilterDescriptor_t w, void* w_data) {
+  return convolve(handle, {weight, x, w, y, settings, algorithm},
+                  {alpha, beta, {x_data, w_data, y_data}, workspace, bytes});
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
