@@ -1,4 +1,5 @@
-// A .npz file is a zip archive with an entry NAME.npy for each array.
+#include "io/npz.hpp"
+
 #include <zip.h>
 
 #include <array>
@@ -8,15 +9,17 @@
 #include <string_view>
 
 #include "base/fail.hpp"
-#include "io/file.hpp"
+#include "base/names.hpp"
 #include "io/npy.hpp"
 #include "weft/io/npy.hpp"
 
 namespace weft {
+namespace io {
 namespace {
 
 constexpr std::string_view suffix = ".npy";
 constexpr std::size_t longest_name = 65535 - suffix.size();
+constexpr Index longest_format = 64;
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
@@ -41,21 +44,8 @@ Archive open_archive(const std::string& context, const char* path, int flags) {
   fail_in_zip(context, &error);
 }
 
-// libzip compares the checksum once the entry is read to its end.
-GpuArray read_entry(zip_t* archive, zip_uint64_t position, const std::string& context, Index archive_size,
-                    Device device) {
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> entry(zip_fopen_index(archive, position, 0), zip_fclose);
-  if (entry == nullptr) fail_in_zip(context, zip_get_error(archive));
-  const auto read = [&](void* bytes, Index count) {
-    const Index got = zip_fread(entry.get(), bytes, count);
-    if (got < 0) fail_in_zip(context, zip_file_get_error(entry.get()));
-    return got;
-  };
-  return io::read_npy({context, read, archive_size}, device);
-}
-
 // `bytes` must live until the archive is closed.
-void add_entry(zip_t* archive, const std::string& name, const io::NpyBytes& bytes, const std::string& context) {
+void add_entry(zip_t* archive, const std::string& name, const NpyBytes& bytes, const std::string& context) {
   if (name.size() > longest_name || name.find('\0') != std::string::npos) {
     fail<ValueError>("{}: a name must have no null character and at most {} bytes", context, longest_name);
   }
@@ -81,8 +71,8 @@ void add_entry(zip_t* archive, const std::string& name, const io::NpyBytes& byte
   }
 }
 
-void write_entries(const io::AtomicFile& file, const Fields& arrays) {
-  std::deque<io::NpyBytes> entries;
+void write_entries(const AtomicFile& file, const Fields& arrays) {
+  std::deque<NpyBytes> entries;
   Archive archive = open_archive(file.context(), file.temporary().c_str(), ZIP_CREATE | ZIP_TRUNCATE);
   for (const auto& [name, array] : arrays) add_entry(archive.get(), name, entries.emplace_back(array), file.context());
   if (zip_close(archive.get()) < 0) fail<IoError>("{}: {}", file.context(), zip_strerror(archive.get()));
@@ -91,28 +81,60 @@ void write_entries(const io::AtomicFile& file, const Fields& arrays) {
 
 }  // namespace
 
-Fields load_npz(const std::string& path, Device device) {
-  const io::InputFile file("load_npz", path);
-  if (file.size() == 0) fail<FormatError>("{}: Not a zip archive: it is empty, or not a regular file", file.context());
+NpzReader::NpzReader(const char* op, const std::string& path) : file_(op, path), archive_(nullptr, zip_discard) {
+  if (file_.size() == 0) fail<FormatError>("{}: Not a zip archive: it is empty, or not a regular file", context());
   // Not with ZIP_CHECKCONS, which refuses valid archives that were written to a pipe.
-  const Archive archive = open_archive(file.context(), path.c_str(), ZIP_RDONLY);
-  Fields arrays;
-  for (Index position = 0; position < zip_get_num_entries(archive.get(), 0); ++position) {
+  archive_ = open_archive(context(), path.c_str(), ZIP_RDONLY);
+  for (Index position = 0; position < zip_get_num_entries(archive_.get(), 0); ++position) {
     zip_stat_t entry = {};
-    if (zip_stat_index(archive.get(), position, 0, &entry) < 0)
-      fail_in_zip(file.context(), zip_get_error(archive.get()));
+    if (zip_stat_index(archive_.get(), position, 0, &entry) < 0) fail_in_zip(context(), zip_get_error(archive_.get()));
     std::string name = entry.name;
     if (name.ends_with('/') && entry.size == 0) continue;  // a folder
     if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
-    const std::string context = fmt::format("{}, entry '{}'", file.context(), entry.name);
-    if (arrays.contains(name)) fail<FormatError>("{}: an earlier entry has the same name", context);
-    arrays.emplace(name, read_entry(archive.get(), position, context, file.size(), device));
+    const std::string entry_context = fmt::format("{}, entry '{}'", context(), entry.name);
+    if (!entries_.emplace(name, Entry{position, entry_context}).second)
+      fail<FormatError>("{}: an earlier entry has the same name", entry_context);
   }
-  return arrays;
 }
 
-void save_npz(const std::string& path, const Fields& arrays) {
-  io::AtomicFile file("save_npz", path);
+std::vector<std::string> NpzReader::names() const {
+  std::vector<std::string> all;
+  for (const auto& entry : entries_) all.push_back(entry.first);
+  return all;
+}
+
+// libzip compares the checksum once the entry is read to its end.
+ByteStream NpzReader::open(const std::string& name) const {
+  if (!contains(name))
+    fail<FormatError>("{}: there is no entry '{}'; the entries are: {}", context(), name, quoted_names(entries_));
+  const Entry& entry = entries_.at(name);
+  zip_file_t* opened = zip_fopen_index(archive_.get(), entry.position, 0);
+  if (opened == nullptr) fail_in_zip(entry.context, zip_get_error(archive_.get()));
+  const auto read = [&entry, file = std::shared_ptr<zip_file_t>(opened, zip_fclose)](void* bytes, Index count) {
+    const Index got = zip_fread(file.get(), bytes, count);
+    if (got < 0) fail_in_zip(entry.context, zip_file_get_error(file.get()));
+    return got;
+  };
+  return {entry.context, read, file_.size()};
+}
+
+GpuArray NpzReader::read(const std::string& name, Device device) const { return read_npy(open(name), device); }
+
+std::optional<std::string> NpzReader::sparse_format() const {
+  if (!contains("format") || !contains("shape") || !contains("data")) return std::nullopt;
+  const ByteStream in = open("format");
+  const NpyHeader header = read_npy_header(in);
+  if (header.shape.ndim() != 0 || header.descr.find_first_of("SU") == std::string::npos) return std::nullopt;
+  std::string text(longest_format, '\0');
+  Index size = 0;
+  while (const Index got = in.read(text.data() + size, longest_format - size)) size += got;
+  // The letters are ASCII, so in NumPy's UTF-32 the other bytes are zeros.
+  std::erase(text, '\0');
+  return text;
+}
+
+void write_npz(const char* op, const std::string& path, const Fields& arrays) {
+  AtomicFile file(op, path);
   if (arrays.empty()) {
     // libzip writes no file for an archive without entries, which is this one record.
     constexpr std::array<char, 22> end_record = {'P', 'K', 5, 6};
@@ -122,5 +144,18 @@ void save_npz(const std::string& path, const Fields& arrays) {
   }
   file.commit();
 }
+
+}  // namespace io
+
+Fields load_npz(const std::string& path, Device device) {
+  const io::NpzReader archive("load_npz", path);
+  if (archive.sparse_format())
+    fail<FormatError>("{}: it holds a sparse matrix of SciPy's, which load_sparse_npz reads", archive.context());
+  Fields arrays;
+  for (const std::string& name : archive.names()) arrays.emplace(name, archive.read(name, device));
+  return arrays;
+}
+
+void save_npz(const std::string& path, const Fields& arrays) { io::write_npz("save_npz", path, arrays); }
 
 }  // namespace weft

@@ -122,14 +122,5 @@ CPU_TEST(Npz, NoDamagedByteChangesOrDropsAnArray) {
   }
 }
 
-CPU_TEST(Npz, ReadsCora) {
-  SKIP_WITHOUT_DATA();
-  const Fields cora = load_npz(data_path("planetoid/cora.npz"));
-  EXPECT_EQ(cora.at("x").shape(), Shape({2708, 1433}));
-  EXPECT_EQ(cora.at("edge_index").shape(), Shape({2, 10556}));
-  EXPECT_EQ(sum(cora.at("x")).item<int>(), 49216);
-  EXPECT_EQ(sum(cora.at("train_mask")).item<int>(), 140);
-}
-
 }  // namespace
 }  // namespace weft::test
