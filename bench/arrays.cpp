@@ -41,6 +41,11 @@ Step copy() {
   };
 }
 
+// The rate that products are held to.
+Step product() {
+  return [sides = random_arrays(2, {2048, 2048})] { matmul(sides[0], sides[1]); };
+}
+
 Step cat_middle() {
   return [parts = random_arrays(4, {256, 64, 256})] { cat(parts, 1); };
 }
@@ -57,8 +62,8 @@ Step gather_rows() {
 }
 
 [[maybe_unused]] const bool added = add_workload("tape_small", tape_small) &&
-                                    add_workload("copy", copy, 2 * copied_bytes) &&
-                                    add_workload("cat_middle", cat_middle, 2 * copied_bytes) &&
+                                    add_workload("copy", copy) && add_workload("matmul", product) &&
+                                    add_workload("cat_middle", cat_middle) &&
                                     add_workload("cat_many", cat_many) && add_workload("gather_rows", gather_rows);
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Times Weft beside its peers, each workload in a process of its own, and prints a table."""
+"""Times Weft and its peers in turn, each in a process of its own, and prints a table."""
 
 import argparse
 import json
@@ -7,66 +7,80 @@ import subprocess
 import sys
 from pathlib import Path
 
+from workloads import REFERENCES, WORKLOADS
+
 BENCH = Path(__file__).resolve().parent
-ARRAYS = ["tape_small", "copy", "cat_middle", "cat_many", "gather_rows"]
-GRAPH_LAYERS = ["gat_layer", "gcn_layer", "sage_layer"]
-MODELS = ["gat_cora", "lstm_large", "gru_large", "lstm_small", "mlp_step"]
-LOADERS = ["sample_epoch", "cluster_epoch"]
-WORKLOADS = ARRAYS + GRAPH_LAYERS + MODELS + LOADERS
+Command = list[str | Path]
 Result = dict[str, float]
 
 
-def output(command: list[str | Path], device: str) -> str:
+def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
+    torch: Command = [options.torch, BENCH / "peers/torch_peer.py"]
+    on_cpu, is_loader = options.device == "cpu", name.endswith("_epoch")
+    offers: list[tuple[str, object, Command]] = [
+        ("PyG" if name.startswith(("gat", "gcn", "sage")) else "PyTorch", not is_loader, torch),
+        ("PyG, compiled", options.compile and name.startswith("gat_"), [*torch, "--compile"]),
+        ("PyG, sparse", name in ("gcn_layer", "sage_layer"), [*torch, "--sparse"]),
+        ("PyTorch, 1 thread", on_cpu and name.endswith("_small"), ["env", "OMP_NUM_THREADS=1", *torch]),
+        ("LibTorch", on_cpu and options.libtorch and name == "tape_small", [options.libtorch]),
+        ("PyG, pyg-lib", options.pyg_lib and is_loader, [options.pyg_lib, BENCH / "peers/loader_peer.py"]),
+        ("DGL", options.dgl and name.endswith(("_layer", "sample_epoch")), [options.dgl, BENCH / "peers/dgl_peer.py"]),
+    ]
+    flags = ["--device", "cpu" if on_cpu else "cuda", "--seconds", str(options.seconds), name]
+    return {peer: [*command, *flags] for peer, applies, command in offers if applies}
+
+
+def run(side: str, command: Command, device: str) -> Result:
     environment = {**os.environ, "WEFT_DEVICE": device, "DGLBACKEND": "pytorch", "PYTHONWARNINGS": "ignore"}
-    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    text = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    result: Result = json.loads(text)["benchmarks"][0] if side == "Weft" else json.loads(text.splitlines()[-1])
+    return result
 
 
-def run_weft(name: str, options: argparse.Namespace) -> Result:
+def measure(name: str, options: argparse.Namespace) -> dict[str, Result]:
+    """Each side's middle round. A peer that takes half as long again as the fastest sits out the later ones."""
     flags = [f"--benchmark_filter=^{name}/", "--benchmark_format=json", f"--benchmark_min_time={options.seconds}"]
-    result: Result = json.loads(output([options.weft, *flags], options.device))["benchmarks"][0]
-    return result
+    sides = {"Weft": [options.weft, *flags]} | peers_of(name, options)
+    rounds: dict[str, list[Result]] = {}
+    for _ in range(options.rounds):
+        fastest = min((found[0]["median_ms"] for side, found in rounds.items() if side != "Weft"), default=0)
+        for side, command in sides.items():
+            if side != "Weft" and side in rounds and rounds[side][0]["median_ms"] > 1.5 * fastest:
+                continue
+            if "median_ms" in (result := run(side, command, options.device)):
+                rounds.setdefault(side, []).append(result)
+                print(f"Timing {name} in {side}: {result['median_ms']:.4g} ms", file=sys.stderr, flush=True)
+    return {side: sorted(found, key=lambda each: each["median_ms"])[len(found) // 2] for side, found in rounds.items()}
 
 
-def run_peer(command: list[str | Path], name: str, options: argparse.Namespace) -> Result:
-    flags = ["--device", "cuda" if options.device == "gpu" else "cpu", "--seconds", str(options.seconds)]
-    result: Result = json.loads(output([*command, *flags, name], options.device).splitlines()[-1])
-    return result
+def best_rate(reference: str, options: argparse.Namespace) -> float:
+    """Bytes or operations in a millisecond, on whichever side is quicker."""
+    work = REFERENCES[reference].bytes_moved + REFERENCES[reference].flops
+    return work / min(result["median_ms"] for result in measure(reference, options).values())
 
 
-def peers_of(name: str, options: argparse.Namespace) -> dict[str, list[str | Path]]:
-    torch: list[str | Path] = [options.torch, BENCH / "peers/torch_peer.py"]
-    peers = {} if name in LOADERS else {"PyTorch": torch}
-    if options.compile and name.startswith("gat_"):
-        peers["compiled"] = [*torch, "--compile"]
-    if name in ("gcn_layer", "sage_layer"):
-        peers["sparse"] = [*torch, "--sparse"]
-    if name in ("tape_small", "lstm_small") and options.device == "cpu":
-        peers["1 thread"] = ["env", "OMP_NUM_THREADS=1", *torch]
-    if options.dgl and name in (*GRAPH_LAYERS, "sample_epoch"):
-        peers["DGL"] = [options.dgl, BENCH / "peers/dgl_peer.py"]
-    if options.pyg_lib and name in LOADERS:
-        peers["pyg-lib"] = [options.pyg_lib, BENCH / "peers/loader_peer.py"]
-    return peers
+def cells_of(name: str, rates: dict[str, float], options: argparse.Namespace) -> list[str]:
+    results, workload = measure(name, options), WORKLOADS[name]
+    ours = results.pop("Weft")
+    goal, memory = (workload.cpu_goal, "process_MB") if options.device == "cpu" else (workload.gpu_goal, "arrays_MB")
+    reference, work = ("copy", workload.bytes_moved) if workload.bytes_moved else ("matmul", workload.flops)
+    share = f"{work / ours['median_ms'] / rates[reference]:.0%} of {reference}" if work else ""
+    cells = [f"`{name}`", f"{ours['median_ms']:.4g}", f"{ours['first_ms']:.4g}", share, f"{ours[memory]:.0f}"]
+    if not results:
+        return [*cells, "none given"]
+    peer = min(results, key=lambda side: results[side]["median_ms"])
+    ratio = results[peer]["median_ms"] / ours["median_ms"]
+    cells += [peer, f"{results[peer]['median_ms']:.4g}", f"{results[peer][memory]:.0f}", f"{ratio:.2f}"]
+    return [*cells, "" if goal is None else f"{goal:g}{'' if ratio >= goal else ', missed'}"]
 
 
-def line(*cells: str | float | None) -> str:
-    texts = [cell if isinstance(cell, str) else "-" if cell is None else f"{cell:.4g}" for cell in cells]
-    return f"{texts[0]:<14}" + "".join(f"{text:>10}" for text in texts[1:])
+def markdown(rows: list[list[str]]) -> str:
+    rows = [row + [""] * (len(rows[0]) - len(row)) for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
 
-def compare(name: str, options: argparse.Namespace) -> list[str]:
-    memory = "arrays_MB" if options.device == "gpu" else "process_MB"
-    weft = run_weft(name, options)
-    ours = weft.get("median_ms")
-    lines = []
-    for peer, command in peers_of(name, options).items():
-        result = run_peer(command, name, options)
-        times = [ours, result["median_ms"], result["median_ms"] / ours if ours else None, weft.get("first_ms")]
-        lines.append(line(name, peer, *times, weft.get(memory), result[memory]))
-    return lines or [line(name, "none", ours, None, None, weft.get("first_ms"), weft.get(memory), None)]
-
-
-def main() -> int:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS))
     parser.add_argument("--weft", type=Path, default=BENCH.parent / "build/release/bin/weft_bench", help="the program")
@@ -74,25 +88,33 @@ def main() -> int:
     parser.add_argument("--torch", default=sys.executable, metavar="PYTHON", help="a Python with PyTorch and PyG")
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python with DGL")
     parser.add_argument("--pyg-lib", metavar="PYTHON", help="a Python with PyG and pyg-lib, for the loaders")
-    parser.add_argument("--compile", action="store_true", help="also time the models under torch.compile")
-    parser.add_argument("--seconds", type=float, default=2.0, help="how long to time each side")
+    parser.add_argument("--libtorch", metavar="PROGRAM", help="peers/tape_peer.cpp, compiled")
+    parser.add_argument("--compile", action="store_true", help="also time the GAT models under torch.compile")
+    parser.add_argument("--seconds", type=float, default=2.0, help="how long to time a side in one round")
+    parser.add_argument("--rounds", type=int, default=1, choices=range(1, 10), help="how often the sides take turns")
     options = parser.parse_args()
     if unknown := set(options.names) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    table = [line(options.device, "peer", "Weft ms", "peer ms", "speed-up", "first ms", "Weft MB", "peer MB")]
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    rates = {reference: best_rate(reference, options) for reference in REFERENCES}
+    rows = [["Workload", "ms", "First step", "Share", "MB", "Fastest peer", "Its ms", "Its MB", "Ratio", "Goal"]]
     failed = False
     for name in options.names or WORKLOADS:
         if name == "gat_cora" and not os.environ.get("WEFT_DATA_DIR"):
-            table.append(line(name, "skipped") + ": WEFT_DATA_DIR is unset")
+            rows.append([name, "skipped: WEFT_DATA_DIR is unset"])
             continue
-        print(f"Timing {name}", file=sys.stderr, flush=True)
         try:
-            table += compare(name, options)
+            rows.append(cells_of(name, rates, options))
         except (OSError, subprocess.CalledProcessError) as error:
             print(error, file=sys.stderr)
-            table.append(line(name, "FAILED"))
+            rows.append([name, "FAILED"])
             failed = True
-    print("\n".join(table))
+    print(markdown(rows))
+    print(f"\nOn the {options.device}: copy {rates['copy'] / 1e6:.1f} GB/s, matmul {rates['matmul'] / 1e6:.0f} GFLOP/s")
     return int(failed)
 
 

@@ -64,24 +64,22 @@ Prepared& prepared(Step (*make)()) {
   return current.emplace(Prepared{make, std::move(step), first_step, {}});
 }
 
-void measure(benchmark::State& state, Step (*make)(), Index bytes_moved) try {
+void measure(benchmark::State& state, Step (*make)()) try {
   Prepared& workload = prepared(make);
   for ([[maybe_unused]] const auto iteration : state) workload.steps.push_back(milliseconds_of(workload.step));
   while (workload.steps.size() < fewest_steps) workload.steps.push_back(milliseconds_of(workload.step));
-  const double typical_step = median(workload.steps);
-  state.counters["median_ms"] = typical_step;
+  state.counters["median_ms"] = median(workload.steps);
   state.counters["first_ms"] = workload.first_step;
   state.counters["arrays_MB"] = static_cast<double>(memory_stats(default_device()).peak_bytes) / 1e6;
   state.counters["process_MB"] = process_peak_bytes() / 1e6;
-  if (bytes_moved > 0) state.counters["GB/s"] = static_cast<double>(bytes_moved) / typical_step / 1e6;
 } catch (const Skipped& reason) {
   state.SkipWithError((std::string("skipped: ") + reason.what()).c_str());
 }
 
 }  // namespace
 
-bool add_workload(const char* name, Step (*make)(), Index bytes_moved) {
-  benchmark::RegisterBenchmark(name, measure, make, bytes_moved)->UseRealTime()->Unit(benchmark::kMillisecond);
+bool add_workload(const char* name, Step (*make)()) {
+  benchmark::RegisterBenchmark(name, measure, make)->UseRealTime()->Unit(benchmark::kMillisecond);
   return true;
 }
 

@@ -15,9 +15,8 @@ struct Skipped : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// `bytes_moved` are those that a step reads plus those that it writes, if it is bound by bandwidth.
 // It returns true, so that it can initialise a constant before main.
-bool add_workload(const char* name, Step (*make)(), Index bytes_moved = 0);
+bool add_workload(const char* name, Step (*make)());
 
 // Forward and backward, for every input and parameter, from a fixed random cotangent.
 Step forward_and_backward(const Arrays& inputs, const Shape& output_shape,

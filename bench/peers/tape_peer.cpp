@@ -1,4 +1,5 @@
-// The tape_small workload in LibTorch, free of the cost of Python. docs/development.md says how to build it.
+// The tape_small workload in LibTorch, free of the cost of Python.
+#include <sys/resource.h>
 #include <torch/torch.h>
 
 #include <algorithm>
@@ -20,5 +21,7 @@ int main() {
     seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   std::sort(seconds.begin(), seconds.end());
-  std::printf("{\"name\": \"tape_small\", \"median_ms\": %g}\n", 1000 * seconds[seconds.size() / 2]);
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  std::printf("{\"median_ms\": %g, \"process_MB\": %g}\n", 1000 * seconds[seconds.size() / 2], usage.ru_maxrss * 1024e-6);
 }

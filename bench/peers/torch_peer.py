@@ -30,6 +30,11 @@ def copy(options: Namespace) -> Step:
     return lambda: target.copy_(source)
 
 
+def matmul(options: Namespace) -> Step:
+    left, right = torch.randn(2, 2048, 2048, device=options.device)
+    return lambda: left @ right
+
+
 def cat_middle(options: Namespace) -> Step:
     parts = [torch.randn(256, 64, 256, device=options.device) for _ in range(4)]
     return lambda: torch.cat(parts, dim=1)
@@ -126,5 +131,5 @@ if __name__ == "__main__":
     parser.add_argument("--compile", action="store_true", help="wrap the models in torch.compile")
     parser.add_argument("--sparse", action="store_true", help="give the graph layers a CSR matrix")
     workloads = [tape_small, copy, cat_middle, cat_many, gather_rows, gat_layer, gcn_layer, sage_layer, gat_cora]
-    workloads += [lstm_large, gru_large, lstm_small, mlp_step]
+    workloads += [matmul, lstm_large, gru_large, lstm_small, mlp_step]
     main(parser, {workload.__name__: workload for workload in workloads})

@@ -1,0 +1,45 @@
+"""What is known of each workload beforehand: its goals, and the least work that a step takes."""
+
+from dataclasses import dataclass
+
+NODES, EDGES = 104_818, 1_150_630
+FLOAT = 4
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A goal is a ratio to the fastest peer. A step is held to the copy bandwidth or to the matrix rate, if either."""
+
+    cpu_goal: float | None = None
+    gpu_goal: float | None = None
+    bytes_moved: int = 0  # read plus written
+    flops: int = 0
+
+
+def product_flops(rows: int, depth: int, columns: int) -> int:
+    """Of a product and its two gradients."""
+    return 3 * 2 * rows * depth * columns
+
+
+def aggregation_bytes(width: int) -> int:
+    """In each direction, a row is read for each edge and written for each node."""
+    return 2 * (EDGES + NODES) * width * FLOAT
+
+
+REFERENCES = {"copy": Workload(bytes_moved=2 << 26), "matmul": Workload(flops=2 * 2048**3)}
+WORKLOADS = {
+    "tape_small": Workload(8, 2),
+    "cat_middle": Workload(4, bytes_moved=2 << 26),
+    "cat_many": Workload(2, 3, bytes_moved=2 * 512 * 64 * 128 * FLOAT),
+    "gather_rows": Workload(3, 1.5, bytes_moved=3_100_000 * 64 * FLOAT),
+    "gat_layer": Workload(6, 5, bytes_moved=aggregation_bytes(128)),
+    "gcn_layer": Workload(2, 2, bytes_moved=aggregation_bytes(64)),
+    "sage_layer": Workload(1.5, 2, flops=2 * product_flops(NODES, 64, 128)),
+    "gat_cora": Workload(3.5, 3, flops=product_flops(2708, 1433, 64) * 2 // 3),
+    "lstm_large": Workload(1.1, 1, flops=2 * product_flops(100 * 64, 2 * 256, 4 * 256)),
+    "gru_large": Workload(1.2, 1, flops=2 * product_flops(100 * 64, 2 * 256, 3 * 256)),
+    "lstm_small": Workload(1.5, 1, flops=product_flops(200 * 8, 16 + 32, 4 * 32)),
+    "mlp_step": Workload(1, 2, flops=product_flops(256, 784, 512) * 2 // 3 + product_flops(256, 512, 512 + 10)),
+    "sample_epoch": Workload(3),
+    "cluster_epoch": Workload(2),
+}
