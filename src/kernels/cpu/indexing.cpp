@@ -21,7 +21,17 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr Index rows_ahead = 8;  // enough to hide the latency of memory
+// Enough to hide the latency of memory: a short row takes less time, so more of them must be on their way.
+constexpr Index rows_ahead = 8, short_rows_ahead = 32;
+
+// Calls visitor.operator()<width>() and returns true, if the row is so short that a loop would cost more than it does.
+template <class Visitor>
+bool visit_short_row(Index width, const Visitor& visitor) {
+  return [&]<int... widths>(std::integer_sequence<int, widths...>) {
+    return ((width == widths && (visitor.template operator()<widths>(), true)) || ...);
+  }
+  (std::integer_sequence<int, 1, 2, 3, 4>());
+}
 
 // Calls body(outer, begin, end) in parallel on stretches of the axis, for each outer position.
 template <class Body>
@@ -39,10 +49,13 @@ void gather_rows(const Slab& source, const Index* index, Extents extents, T* out
   for_each_stretch(extents.outer, extents.length, inner + 1, [&](Index outer, Index begin, Index end) {
     const T* from = static_cast<const T*>(source.data) + outer * source.outer_stride;
     T* to = out + outer * extents.length * inner;
-    if (inner == 1) {
-      for (Index k = begin; k < end; ++k) to[k] = from[index[k] * source.axis_stride];
-      return;
-    }
+    const auto copy_short_rows = [&, stride = source.axis_stride, step = source.inner_stride]<int width>() {
+      for (Index k = begin; k < end; ++k) {
+        __builtin_prefetch(from + index[std::min(k + short_rows_ahead, end - 1)] * stride);
+        for (int i = 0; i < width; ++i) to[k * width + i] = from[index[k] * stride + i * step];
+      }
+    };
+    if (visit_short_row(inner, copy_short_rows)) return;
     for (Index k = begin; k < end; ++k) {
       if (k + rows_ahead < end) prefetch_row(from + index[k + rows_ahead] * source.axis_stride, inner * sizeof(T));
       copy_run(to + k * inner, 1, from + index[k] * source.axis_stride, source.inner_stride, inner);
@@ -69,15 +82,36 @@ void reduce_segment(const T* from, const Slab& source, const Segments& segments,
   for (Index i = 0; i < width; ++i) out[i] = static_cast<T>(totals[i]);
 }
 
+template <class F, int width, class T>
+void reduce_short_rows(const T* from, Slab source, Segments segments, Index first_slot, Index last_slot, T* out) {
+  const Index last = segments.offsets[segments.slots] - 1;
+  for (Index slot = first_slot; slot < last_slot; ++slot) {
+    std::array<Total<F, T>, width> totals = {};
+    for (Index begin = segments.offsets[slot], k = begin; k < segments.offsets[slot + 1]; ++k) {
+      __builtin_prefetch(from + segments.order[std::min(k + short_rows_ahead, last)] * source.axis_stride);
+      for (int i = 0; i < width; ++i) {
+        const Total<F, T> value = from[segments.order[k] * source.axis_stride + i * source.inner_stride];
+        totals[i] = k == begin ? value : F::apply(totals[i], value);
+      }
+    }
+    for (int i = 0; i < width; ++i) out[slot * width + i] = static_cast<T>(totals[i]);
+  }
+}
+
 template <class F, class T>
 void scatter_rows(const Slab& source, Extents extents, const Segments& segments, T* out) {
   const Index inner = extents.inner, work = (extents.length / segments.slots + 1) * (inner + 4);
   for_each_stretch(extents.outer, segments.slots, work, [&](Index outer, Index begin, Index end) {
     const T* from = static_cast<const T*>(source.data) + outer * source.outer_stride;
+    T* to = out + outer * segments.slots * inner;
+    if (visit_short_row(inner,
+                        [&]<int width>() { reduce_short_rows<F, width>(from, source, segments, begin, end, to); })) {
+      return;
+    }
     for (Index slot = begin; slot < end; ++slot) {
       for (Index column = 0; column < inner; column += tile_width) {
         reduce_segment<F>(from + column * source.inner_stride, source, segments, slot,
-                          std::min(tile_width, inner - column), out + (outer * segments.slots + slot) * inner + column);
+                          std::min(tile_width, inner - column), to + slot * inner + column);
       }
     }
   });

@@ -8,5 +8,6 @@ set_target_properties(weft_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VIS
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set_target_properties(weft_cuda PROPERTIES CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
 set(nvcc_options --expt-relaxed-constexpr -Xptxas=-warn-spills
-  "-Xcompiler=$<JOIN:${WEFT_WARNINGS},$<COMMA>>" $<$<BOOL:${WEFT_WERROR}>:-Xcudafe=--promote_warnings>)
+  "-Xcompiler=$<JOIN:${WEFT_WARNINGS},$<COMMA>>" $<$<BOOL:${WEFT_WERROR}>:-Xcudafe=--promote_warnings>
+  $<$<BOOL:${WEFT_WERROR}>:-Xptxas=--warning-as-error>)
 target_compile_options(weft_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
