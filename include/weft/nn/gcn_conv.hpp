@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/graph/graph.hpp"
+#include "weft/nn/module.hpp"
+
+namespace weft::detail {
+class Propagation;
+}
+
+namespace weft::nn {
+
+struct GCNOptions {
+  /// An added self loop weighs 2 rather than 1. As in PyG, this holds only in calls that give edge weights.
+  bool improved = false;
+  /// Convolve as if each node had exactly one self loop. A node with loops of its own keeps the last one's weight.
+  /// It follows `normalize` unless given, and cannot be had without it.
+  std::optional<bool> add_self_loops = {};
+  /// Divide each edge's weight by the square roots of the weighted in-degrees of its two ends.
+  bool normalize = true;
+  bool bias = true;
+};
+
+/// Graph convolution (Kipf and Welling, 2017), with the numbers and the weight names of PyG's GCNConv: bias and
+/// lin.weight.
+///
+/// Normalising needs every source's degree, so a graph with more sources than targets, or fewer, is a ValueError.
+class GCNConv : public Module {
+ public:
+  GCNConv(Index in, Index out, const GCNOptions& options = {});
+
+  GpuArray operator()(const Graph& graph, const GpuArray& x) const;
+  /// With a weight for each edge. ValueError if they make a degree negative; to find out, it waits for the GPU.
+  GpuArray operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights) const;
+
+  bool takes_edge_weights() const { return true; }
+
+ private:
+  friend class GraphGRU;
+  GpuArray run(const Graph& graph, const GpuArray& x, const GpuArray* edge_weights) const;
+  GpuArray convolve(const weft::detail::Propagation& propagation, const GpuArray& x) const;
+
+  GCNOptions options_;
+  Index in_;
+  std::optional<Parameter> bias_, weight_;
+};
+
+}  // namespace weft::nn

@@ -1,0 +1,46 @@
+#include "weft/nn/gated_graph_conv.hpp"
+
+#include "nn/conv_parts.hpp"
+#include "weft/autodiff/ops/rearranging.hpp"
+#include "weft/nn/recurrent.hpp"
+
+namespace weft::nn {
+namespace {
+
+const char* const layer = "GatedGraphConv";
+
+}  // namespace
+
+GatedGraphConv::GatedGraphConv(Index out, Index layers, const GatedGraphOptions& options)
+    : aggregate_(options.aggregate),
+      weight_(add_parameter(
+          "weight", fan_in_uniform({at_least(1, layer, "layers", layers), at_least(1, layer, "out", out), out}, out))),
+      cell_(&add("rnn", GRUCell(out, out, {.bias = options.bias}))) {}
+
+GpuArray GatedGraphConv::operator()(const Graph& graph, const GpuArray& x) const { return run(graph, x, nullptr); }
+
+GpuArray GatedGraphConv::operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights) const {
+  return run(graph, x, &edge_weights);
+}
+
+GpuArray GatedGraphConv::run(const Graph& graph, const GpuArray& x, const GpuArray* edge_weights) const {
+  const GpuArray weight = weight_;
+  const Index nodes = nodes_of(layer, graph), width = weight.size(1);
+  if (x.ndim() != 2 || x.size(0) != nodes || x.size(1) > width) {
+    fail<ShapeError>("{}: the node features have shape {}, but need a row of at most {} for each of the {} nodes",
+                     layer, x.shape(), width, nodes);
+  }
+  GpuArray state = promoted(layer, x, weight);
+  if (x.size(1) < width) state = pad(state, {{0, 0}, {0, width - x.size(1)}});
+  std::optional<GpuArray> weights;
+  if (edge_weights != nullptr) weights = checked_edge_weights(layer, graph, *edge_weights, weight);
+
+  for (Index round = 0; round < weight.size(0); ++round) {
+    const GpuArray sent = matmul(state, select(weight, 0, round));
+    state =
+        (*cell_)(weights ? aggregate(graph, sent, *weights, aggregate_) : aggregate(graph, sent, aggregate_), state);
+  }
+  return state;
+}
+
+}  // namespace weft::nn

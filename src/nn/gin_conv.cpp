@@ -1,0 +1,36 @@
+#include "weft/nn/gin_conv.hpp"
+
+#include <cmath>
+
+#include "nn/conv_parts.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/graph/sparse_ops.hpp"
+
+namespace weft::nn {
+namespace {
+
+const char* const layer = "GINConv";
+
+}  // namespace
+
+void GINConv::add_eps(const GINOptions& options) {
+  if (!std::isfinite(options.eps)) fail<ValueError>("{}: eps must be finite, not {}", layer, options.eps);
+  const GpuArray eps = full({1}, options.eps);
+  if (options.train_eps) {
+    eps_ = [parameter = add_parameter("eps", eps)] { return parameter.value(); };
+  } else {
+    eps_ = [buffer = add_buffer("eps", eps)] { return buffer.value(); };
+  }
+}
+
+GpuArray GINConv::operator()(const Graph& graph, const GpuArray& x) const {
+  return (*this)(graph, both_sides(layer, graph, x));
+}
+
+GpuArray GINConv::operator()(const Graph& graph, const NodePair& x) const {
+  check_alike_sides(layer, graph, x);
+  const GpuArray eps = eps_();
+  return network_(aggregate(graph, promoted(layer, x.source, eps)) + (1 + eps) * x.target);
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,84 @@
+#include "weft/nn/graph_network.hpp"
+
+#include "array/index_plan.hpp"
+#include "autodiff/ops/elementwise.hpp"
+#include "nn/conv_parts.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/joining.hpp"
+#include "weft/nn/message_passing.hpp"
+
+namespace weft::nn {
+namespace {
+
+const char* const layer = "GraphNetwork";
+
+const GpuArray& first_present(const GraphValues& values) {
+  for (const auto* value : {&values.edges, &values.nodes, &values.graphs}) {
+    if (*value) return **value;
+  }
+  fail<ValueError>("{}: there must be values for at least one of the edges, the nodes and the graphs", layer);
+}
+
+GpuArray checked(const char* what, const char* unit, const GpuArray& values, Index rows) {
+  if (values.ndim() != 2 || values.size(0) != rows) {
+    fail<ShapeError>("{}: {} {} values have shape {}, but must be a matrix with a row for each of the {} {}s", layer,
+                     what, unit, values.shape(), rows, unit);
+  }
+  return values;
+}
+
+void check_graph_ids(const GpuArray& graph_ids, Index nodes, Index num_graphs) {
+  if (num_graphs < 0) fail<ValueError>("{}: the number of graphs must be at least 0, not {}", layer, num_graphs);
+  if (graph_ids.shape() != Shape{nodes}) {
+    fail<ShapeError>("{}: the graph ids have shape {}, but must be a vector with one for each of the {} nodes", layer,
+                     graph_ids.shape(), nodes);
+  }
+  if (const auto bad = raw::find_bad_index(layer, "the graph ids", graph_ids, num_graphs)) {
+    fail<IndexError>("{}: graph id {} of node {} is out of range for {} graphs", layer, bad->value, bad->position,
+                     num_graphs);
+  }
+}
+
+}  // namespace
+
+GraphValues GraphNetwork::operator()(const Graph& graph, const GraphValues& values) const {
+  const Device device = first_present(values).device();
+  // Unlike zeros, these are known to be in range without a wait for the GPU.
+  return (*this)(graph, values, broadcast_to(arange(1, DType::int64, device), {graph.num_sources()}), 1);
+}
+
+GraphValues GraphNetwork::operator()(const Graph& graph, const GraphValues& values, const GpuArray& graph_ids,
+                                     Index num_graphs) const {
+  const Index num_nodes = nodes_of(layer, graph);
+  check_graph_ids(graph_ids, num_nodes, num_graphs);
+  const GpuArray& model = first_present(values);
+  const auto columns = [&](const char* unit, const std::optional<GpuArray>& given, Index rows) {
+    if (!given) return zeros({rows, 0}, DType::float32, model.device());
+    raw::check_same_device(layer, model, *given);
+    return checked("the", unit, given->to(floating(given->dtype())), rows);
+  };
+  GpuArray edges = columns("edge", values.edges, graph.num_edges());
+  GpuArray nodes = columns("node", values.nodes, num_nodes);
+  const GpuArray graphs = columns("graph", values.graphs, num_graphs);
+  const GpuArray edge_graph_ids = gather(graph_ids, graph.to(graph_ids.device()).sources());
+
+  GraphValues result = values;
+  if (edge_model_) {
+    const EdgeEnds ends(graph, {nodes, nodes});
+    const GpuArray joined = hcat({ends.source(), ends.target(), edges, gather(graphs, edge_graph_ids)});
+    result.edges = edges = checked("the model's", "edge", edge_model_(joined), graph.num_edges());
+  }
+  if (node_model_) {
+    const GpuArray joined =
+        hcat({nodes, aggregate_edges(graph, edges, options_.edges_to_nodes), gather(graphs, graph_ids)});
+    result.nodes = nodes = checked("the model's", "node", node_model_(joined), num_nodes);
+  }
+  if (global_model_) {
+    const GpuArray joined = hcat({graphs, pool(nodes, graph_ids, num_graphs, options_.nodes_to_graphs),
+                                  pool(edges, edge_graph_ids, num_graphs, options_.edges_to_graphs)});
+    result.graphs = checked("the model's", "graph", global_model_(joined), num_graphs);
+  }
+  return result;
+}
+
+}  // namespace weft::nn
