@@ -1,0 +1,34 @@
+// Cutting a graph into parts, with METIS (Karypis and Kumar, 1998).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "weft/graph/graph.hpp"
+
+namespace weft {
+
+struct PartitionOptions {
+  std::uint64_t seed = 0;
+  /// Whether to use recursive bisection instead of the k-way method.
+  bool recursive = false;
+  /// A folder in which results are kept, by the graph's content and the other options. It is made if it is missing.
+  std::string cache_dir = {};
+  /// An integer or a boolean for each node, none negative. The parts get about equal sums of them, not equal sizes.
+  std::optional<GpuArray> node_weights = {};
+};
+
+struct Partition {
+  /// Each node's part: int64, on the graph's device.
+  GpuArray part;
+  Index num_parts = 0;
+  /// How many of the graph's own edges lead from one part to another.
+  Index edge_cut = 0;
+};
+
+/// Parts of about equal size with few edges between them, whatever the edges' directions. No part is empty, so a graph
+/// without nodes has no parts. ValueError for more parts than nodes, a bipartite graph, or one too large for METIS.
+Partition partition(const Graph& graph, Index num_parts, const PartitionOptions& options = {});
+
+}  // namespace weft
