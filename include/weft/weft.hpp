@@ -8,6 +8,7 @@
 #include "weft/graph/graph.hpp"
 #include "weft/graph/graph_file.hpp"
 #include "weft/graph/hetero_graph.hpp"
+#include "weft/graph/partition.hpp"
 #include "weft/graph/point_graphs.hpp"
 #include "weft/graph/readers.hpp"
 #include "weft/graph/sparse_ops.hpp"
