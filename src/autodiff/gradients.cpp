@@ -1,10 +1,11 @@
-// Differentiating a tape, and looking up the result.
+// Differentiating a tape, and looking up and combining the results.
 #include <unordered_set>
 
 #include "autodiff/parameter_access.hpp"
 #include "autodiff/recording.hpp"
 #include "base/fail.hpp"
 #include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 
 namespace weft {
 
@@ -106,6 +107,26 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
 
 Gradients::Gradients(std::shared_ptr<const detail::GradientTable> table) : table_(std::move(table)) {}
 
+Gradients::Gradients(const Parameters& parameters, const Arrays& gradients) {
+  if (parameters.size() != gradients.size()) {
+    fail<ValueError>("Gradients: there are {} parameters but {} arrays", parameters.size(), gradients.size());
+  }
+  auto table = std::make_shared<detail::GradientTable>();
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const GpuArray& value = stored_value(parameters[i]);
+    if (gradients[i].shape() != value.shape()) {
+      fail<ShapeError>("Gradients: parameter {} has shape {}, but its gradient has shape {}", i, value.shape(),
+                       gradients[i].shape());
+    }
+    const GpuArray gradient = gradients[i].to(value.device()).to(value.dtype());
+    if (!table->gradients.emplace(detail::key_of(parameters[i]), gradient).second) {
+      fail<ValueError>("Gradients: parameter {} is the same as an earlier one", i);
+    }
+  }
+  table->parameters = parameters;
+  table_ = std::move(table);
+}
+
 const detail::GradientTable& Gradients::table() const {
   if (table_ == nullptr) fail<TapeError>("gradients: these gradients were never assigned, or were moved from");
   return *table_;
@@ -135,5 +156,37 @@ bool Gradients::contains(const Parameter& parameter) const {
 }
 
 Parameters Gradients::parameters() const { return table().parameters; }
+
+Gradients& Gradients::operator+=(const Gradients& other) {
+  const detail::GradientTable& more = other.table();
+  if (table_ == nullptr) return *this = other;
+  auto total = std::make_shared<detail::GradientTable>(*table_);
+  for (const Parameter& parameter : more.parameters) {
+    if (!contains(parameter)) total->parameters.push_back(parameter);
+  }
+  for (const auto& [key, gradient] : more.gradients) {
+    if (const auto [entry, is_new] = total->gradients.emplace(key, gradient); !is_new) entry->second += gradient;
+  }
+  total->asked_for.insert(more.asked_for.begin(), more.asked_for.end());
+  if (total->chosen && more.chosen) {
+    total->chosen->list.insert(total->chosen->list.end(), more.chosen->list.begin(), more.chosen->list.end());
+  } else {
+    total->chosen.reset();
+  }
+  table_ = std::move(total);
+  return *this;
+}
+
+Gradients& Gradients::operator*=(double factor) {
+  auto scaled = std::make_shared<detail::GradientTable>(table());
+  for (auto& entry : scaled->gradients) entry.second *= factor;
+  table_ = std::move(scaled);
+  return *this;
+}
+
+Gradients& Gradients::operator/=(double divisor) {
+  if (divisor == 0) fail<ValueError>("gradients: the divisor must not be 0");
+  return *this *= 1 / divisor;
+}
 
 }  // namespace weft

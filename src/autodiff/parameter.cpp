@@ -7,10 +7,11 @@
 
 namespace weft {
 
-Parameter::Parameter(const GpuArray& value) : slot_(std::make_shared<GpuArray>(raw::detached(raw::owned(value)))) {
-  if (!is_floating(slot_->dtype())) {
-    fail<DTypeError>("Parameter: the value must be float32 or float64, not {}", slot_->dtype());
+Parameter::Parameter(const GpuArray& value) : slot_(std::make_shared<Slot>()) {
+  if (!is_floating(value.dtype())) {
+    fail<DTypeError>("Parameter: the value must be float32 or float64, not {}", value.dtype());
   }
+  slot_->value = raw::detached(raw::owned(value));
 }
 
 GpuArray Parameter::value() const {
@@ -28,10 +29,10 @@ void Parameter::assign(const GpuArray& value) {
         "assign: the value is tracked by a recording tape, but an assignment is never recorded; "
         "pass stop_gradient(value), or use nn::Substitute to differentiate through it");
   }
-  if (value.shape() != slot_->shape()) {
-    fail<ShapeError>("assign: the parameter has shape {}, but the value has shape {}", slot_->shape(), value.shape());
+  if (const Shape shape = slot_->value.shape(); value.shape() != shape) {
+    fail<ShapeError>("assign: the parameter has shape {}, but the value has shape {}", shape, value.shape());
   }
-  *slot_ = value_to_store(*this, value);
+  slot_->value = value_to_store(*this, value);
 }
 
 GpuArray value_to_store(const Parameter& parameter, const GpuArray& value) {

@@ -6,7 +6,7 @@
 namespace weft {
 
 struct detail::ParameterAccess {
-  static GpuArray& slot(const Parameter& parameter) { return *parameter.slot_; }
+  static GpuArray& slot(const Parameter& parameter) { return parameter.slot_->value; }
 };
 
 // What the slot holds. No tape sees it being read or written.

@@ -117,6 +117,7 @@ void record(std::span<const GpuArray> inputs, std::span<const GpuArray> outputs,
 }
 
 void record_read(const Parameter& parameter, const GpuArray& value) {
+  if (parameter.frozen()) return;
   for (const auto& tape : visible_tapes()) {
     if (!tape->watches_parameters) continue;
     Trace& trace = *tape->trace;

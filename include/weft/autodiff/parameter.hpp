@@ -20,7 +20,7 @@ class Parameter {
   Parameter& operator=(const Parameter&) = default;
   ~Parameter() = default;
 
-  /// The current value. Every recording Tape watches it.
+  /// The current value. Every recording Tape watches it, unless it is frozen.
   GpuArray value() const;
   operator GpuArray() const { return value(); }
 
@@ -28,12 +28,21 @@ class Parameter {
   /// This is never recorded, so a value that a recording tape tracks is a TapeError.
   void assign(const GpuArray& value);
 
+  /// While it is frozen its value is a constant: no tape watches it, and no optimiser moves it.
+  void freeze() { slot_->frozen = true; }
+  void unfreeze() { slot_->frozen = false; }
+  bool frozen() const { return slot_->frozen; }
+
   /// Whether both are the same slot.
   bool is(const Parameter& other) const { return slot_ == other.slot_; }
 
  private:
   friend struct detail::ParameterAccess;
-  std::shared_ptr<GpuArray> slot_;
+  struct Slot {
+    GpuArray value;
+    bool frozen = false;
+  };
+  std::shared_ptr<Slot> slot_;
 };
 
 using Parameters = std::vector<Parameter>;

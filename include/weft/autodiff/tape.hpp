@@ -21,8 +21,10 @@ struct TapeAccess;
 /// The gradients of one result.
 class Gradients {
  public:
-  /// To be assigned to. Until then, any use is a TapeError.
+  /// To be assigned or added to. Until then, any other use is a TapeError.
   Gradients() = default;
+  /// One array for each parameter, of its shape. They are converted to its dtype and device.
+  Gradients(const Parameters& parameters, const Arrays& gradients);
 
   /// Zeros where the result does not depend on the source. TapeError for an array that was not watched, and for a
   /// source that the call for these gradients left out.
@@ -33,12 +35,23 @@ class Gradients {
   /// All the parameters that the result depends on, in the order in which they were first read.
   Parameters parameters() const;
 
+  /// Accumulates over batches. A source that only one side has keeps that side's gradient.
+  Gradients& operator+=(const Gradients& other);
+  /// Scales every gradient.
+  Gradients& operator*=(double factor);
+  Gradients& operator/=(double divisor);
+
  private:
   friend class Tape;
   explicit Gradients(std::shared_ptr<const detail::GradientTable> table);
   const detail::GradientTable& table() const;
   std::shared_ptr<const detail::GradientTable> table_;
 };
+
+inline Gradients operator+(Gradients a, const Gradients& b) { return a += b; }
+inline Gradients operator*(Gradients gradients, double factor) { return gradients *= factor; }
+inline Gradients operator*(double factor, Gradients gradients) { return gradients *= factor; }
+inline Gradients operator/(Gradients gradients, double divisor) { return gradients /= divisor; }
 
 /// A watched array or a parameter.
 struct Source {
