@@ -44,21 +44,30 @@ Bounds measure(const GpuArray& index) {
 
 }  // namespace
 
-std::optional<BadIndex> find_bad_index(const char* op, const char* what, const GpuArray& index, Index size) {
+std::optional<BadIndex> find_bad_index(const char* op, const char* what, const GpuArray& index, Index size,
+                                       std::optional<Index> ignored) {
   if (!is_index(index.dtype())) {
     fail<DTypeError>("{}: {} must be int32 or int64, not {}{}", op, what, index.dtype(),
                      index.dtype() == DType::boolean ? "; nonzero(mask) gives a mask's positions" : "");
   }
-  const auto in_range = [&](std::optional<Bounds> known) { return known && known->low >= 0 && known->high < size; };
+  const auto in_range = [&](std::optional<Bounds> known) {
+    if (!known) return false;
+    const Index low = known->low == ignored && known->low < 0 ? std::max(known->low + 1, known->next_low) : known->low;
+    return low >= 0 && (known->high < size || (known->high == size && ignored == size));
+  };
   if (index.size() == 0 || in_range(bounds(index))) return std::nullopt;
-  const auto exact = with_plan(index, [&](IndexPlan& plan) {
+  const bool settled = with_plan(index, [&](IndexPlan& plan) {
     if (!plan.exact_bounds) plan.exact_bounds = measure(index);
-    return plan.exact_bounds;
+    return in_range(plan.exact_bounds) || (ignored && plan.passed == std::pair(size, *ignored));
   });
-  if (in_range(exact)) return std::nullopt;
+  if (settled) return std::nullopt;
   const auto values = index.to_vector<Index>();
-  const auto bad = std::find_if(values.begin(), values.end(), [&](Index value) { return value < 0 || value >= size; });
-  return BadIndex{*bad, bad - values.begin()};
+  const auto is_bad = [&](Index value) { return (value < 0 || value >= size) && value != ignored; };
+  if (const auto bad = std::find_if(values.begin(), values.end(), is_bad); bad != values.end()) {
+    return BadIndex{*bad, bad - values.begin()};
+  }
+  if (ignored) with_plan(index, [&](IndexPlan& plan) { plan.passed = {size, *ignored}; });
+  return std::nullopt;
 }
 
 GpuArray flat_index(const GpuArray& index, Device device) {

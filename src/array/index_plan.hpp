@@ -11,9 +11,11 @@ struct BadIndex {
   Index value, position;
 };
 
-// The first element that is negative or not below `size`. DTypeError unless `index` is int32 or int64; `what` is its
-// name in that message. It waits for a GPU only if the bounds that are already known do not settle the matter.
-std::optional<BadIndex> find_bad_index(const char* op, const char* what, const GpuArray& index, Index size);
+// The first element, other than `ignored`, that is negative or not below `size`. DTypeError unless `index` is int32 or
+// int64; `what` is its name in that message. It waits for a GPU only if what is already known does not settle the
+// matter.
+std::optional<BadIndex> find_bad_index(const char* op, const char* what, const GpuArray& index, Index size,
+                                       std::optional<Index> ignored = {});
 
 // The index as dense int64 elements on `device`, in any shape.
 GpuArray flat_index(const GpuArray& index, Device device);

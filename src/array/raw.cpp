@@ -171,10 +171,15 @@ void set_bounds(const GpuArray& x, std::optional<Bounds> bounds) {
 std::optional<Bounds> host_bounds(const void* elements, Index count, DType dtype) {
   if (count == 0 || !is_index(dtype)) return std::nullopt;
   const auto scan = [&](const auto* values) {
-    Bounds found{values[0], values[0]};
-    for (Index i = 1; i < count; ++i)
-      found = {std::min<Index>(found.low, values[i]), std::max<Index>(found.high, values[i])};
-    return found;
+    Index low = values[0], high = values[0];
+    for (Index i = 1; i < count; ++i) {
+      low = std::min<Index>(low, values[i]);
+      high = std::max<Index>(high, values[i]);
+    }
+    if (low >= 0) return Bounds{low, high};
+    Index next_low = std::numeric_limits<Index>::max();
+    for (Index i = 0; i < count; ++i) next_low = values[i] == low ? next_low : std::min<Index>(next_low, values[i]);
+    return Bounds{low, high, next_low};
   };
   return dtype == DType::int32 ? scan(static_cast<const std::int32_t*>(elements))
                                : scan(static_cast<const Index*>(elements));

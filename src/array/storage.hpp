@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "kernels/pool.hpp"
@@ -14,6 +15,8 @@ namespace weft::detail {
 // Every value lies from `low` to `high`, both included. Neither need be reached.
 struct Bounds {
   Index low, high;
+  // No value lies between `low` and this. It tells labels that are padded with -100 from bad ones.
+  Index next_low = low;
 };
 
 // An index grouped by its values, as kernels::Segments has it.
@@ -25,6 +28,7 @@ struct SortedIndex {
 struct IndexPlan {
   Layout layout;
   std::optional<Bounds> exact_bounds = {};
+  std::optional<std::pair<Index, Index>> passed = {};  // a size and an ignored value that it was found to suit
   std::optional<GpuArray> flat = {};  // a dense int64 copy on the data's device, if the view is not that already
   std::optional<SortedIndex> sorted = {};
 };
