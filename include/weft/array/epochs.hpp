@@ -1,0 +1,160 @@
+// What all loaders share: the order of each epoch, its batches, one rank's share of them, and the range itself.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "weft/base/dtype.hpp"
+
+namespace weft {
+
+/// One process's share of every epoch. In each step the ranks split what one loader would yield with `ranks` times the
+/// batch size. All take the same number of steps: a rank that the last step leaves nothing for repeats an item.
+struct Shard {
+  Index rank = 0, ranks = 1;
+};
+
+namespace detail {
+
+struct EpochOptions {
+  Index batch_size = 1;
+  bool shuffle = false;
+  bool drop_last = false;
+  std::optional<std::uint64_t> seed = {};
+  Shard shard = {};
+};
+
+// One rank's part in one epoch.
+struct Epoch {
+  Index number, steps, batch_size;
+  // The items' positions, batch after batch.
+  std::vector<Index> order;
+  std::uint64_t seed;
+
+  // Where a batch starts in `order`, and so where the one before it ends. No batch is empty.
+  Index start_of(Index step) const { return step < steps ? step * batch_size : static_cast<Index>(order.size()); }
+  std::vector<Index> batch(Index step) const {
+    return {order.begin() + start_of(step), order.begin() + start_of(step + 1)};
+  }
+  // For a batch's own random choices. It depends on the loader's seed, the epoch, the rank and the step alone.
+  std::uint64_t batch_seed(Index step) const;
+};
+
+// The epochs over `count` items. Their order depends on the seed and the epoch's number alone.
+class Epochs {
+ public:
+  // Checks the options, and draws a seed from this thread's stream if they have none. `op` is a literal, for errors.
+  Epochs(const char* op, Index count, const EpochOptions& options);
+
+  Index steps() const { return steps_; }
+  Epoch at(Index number) const;
+  Epoch next();
+  Index next_number() const { return next_; }
+  void set_next_number(Index number);
+
+ private:
+  const char* op_;
+  Index count_, steps_ = 0, next_ = 0;
+  EpochOptions options_;
+  std::uint64_t seed_ = 0;
+};
+
+}  // namespace detail
+
+/// A range of batches. Each pass over it is the next epoch.
+template <class Item>
+class Loader {
+ protected:
+  // Makes the batches of one epoch. It is called for step 0, 1, ... in turn, and is destroyed when the pass ends or is
+  // abandoned. It may outlive the loader, so it shares what it reads.
+  using Pass = std::function<Item(Index step)>;
+
+ public:
+  /// An input iterator.
+  class Iterator {
+   public:
+    using iterator_category = std::input_iterator_tag;
+    using value_type = Item;
+    using difference_type = std::ptrdiff_t;
+    using pointer = const Item*;
+    using reference = const Item&;
+
+    /// The end of every pass.
+    Iterator() = default;
+
+    const Item& operator*() const& { return *item_; }
+    Item operator*() const&& { return *item_; }
+    const Item* operator->() const { return item_.get(); }
+
+    Iterator& operator++() {
+      item_.reset();
+      if (progress_ != nullptr && progress_->step < progress_->steps) {
+        item_ = std::make_shared<Item>(progress_->pass(progress_->step++));
+      } else {
+        progress_.reset();
+      }
+      return *this;
+    }
+    Iterator operator++(int) {
+      Iterator before = *this;
+      ++*this;
+      return before;
+    }
+
+    friend bool operator==(const Iterator& a, const Iterator& b) { return a.item_ == b.item_; }
+    friend bool operator!=(const Iterator& a, const Iterator& b) { return !(a == b); }
+
+   private:
+    friend class Loader;
+    struct Progress {
+      Pass pass;
+      Index step, steps;
+    };
+    std::shared_ptr<Progress> progress_;
+    std::shared_ptr<const Item> item_;
+  };
+
+  virtual ~Loader() = default;
+
+  /// The number of batches in an epoch.
+  Index size() const { return epochs_.steps(); }
+  /// The epoch of the next pass, counted from 0.
+  Index epoch() const { return epochs_.next_number(); }
+  void set_epoch(Index epoch) { epochs_.set_next_number(epoch); }
+
+  /// Starts the next epoch.
+  Iterator begin() {
+    using Progress = typename Iterator::Progress;
+    detail::Epoch epoch = epochs_.next();
+    Iterator first;
+    if (size() > 0) first.progress_ = std::make_shared<Progress>(Progress{start(std::move(epoch)), 0, size()});
+    ++first;
+    return first;
+  }
+  Iterator end() const { return {}; }
+
+ protected:
+  Loader(const char* op, Index count, const detail::EpochOptions& options) : epochs_(op, count, options) {}
+  // For a later stage of the same batches.
+  template <class Other>
+  explicit Loader(const Loader<Other>& other) : epochs_(other.epochs_) {}
+  Loader(const Loader&) = default;
+  Loader& operator=(const Loader&) = default;
+
+ private:
+  template <class Other>
+  friend class Loader;
+
+  // The epoch has at least one step.
+  virtual Pass start(detail::Epoch epoch) const = 0;
+
+  detail::Epochs epochs_;
+};
+
+}  // namespace weft
