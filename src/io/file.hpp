@@ -26,6 +26,7 @@ class InputFile {
 
   // The op and the path, for the start of a message.
   const std::string& context() const { return context_; }
+  int descriptor() const { return descriptor_.number(); }
   // Zero for a pipe.
   Index size() const { return size_; }
   // The bytes read: fewer than `count` only at the end.

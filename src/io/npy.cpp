@@ -1,12 +1,8 @@
 #include "weft/io/npy.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 #include <cstdint>
-#include <cstring>
-#include <limits>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +11,7 @@
 #include "base/shapes.hpp"
 #include "io/file.hpp"
 #include "io/npy.hpp"
+#include "io/stored_types.hpp"
 
 namespace weft {
 namespace io {
@@ -22,57 +19,9 @@ namespace {
 
 constexpr Index chunk_bytes = 1 << 18;
 
-// Stored types that C++ lacks. A stored bool may be any byte.
-enum class Bool : std::uint8_t {};
-enum class Half : std::uint16_t {};
-
-template <class Stored>
-Stored value_of(Stored stored) {
-  return stored;
-}
-
-bool value_of(Bool stored) { return stored != Bool{0}; }
-
-float value_of(Half stored) {
-  const int bits = static_cast<int>(stored), exponent = (bits >> 10) & 31, fraction = bits & 1023;
-  float size = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction), exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? std::numeric_limits<float>::infinity() : std::nanf("");
-  return (bits >> 15) != 0 ? -size : size;
-}
-
-// A dtype of NumPy's, and how it becomes one of Weft's.
-struct StoredType {
-  std::string_view code;
-  Index bytes;
-  DType dtype;
-  void (*widen)(const std::byte* from, Index count, void* to);
-};
-
-template <class Stored>
-constexpr StoredType stored_type(std::string_view code) {
-  using Value = decltype(value_of(Stored()));
-  const auto widen = [](const std::byte* from, Index count, void* to) {
-    for (Index i = 0; i < count; ++i) {
-      Stored stored;
-      std::memcpy(&stored, from + i * sizeof(Stored), sizeof(Stored));
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
-      static_cast<detail::Element<Value>*>(to)[i] = static_cast<detail::Element<Value>>(value_of(stored));
-    }
-  };
-  return {code, sizeof(Stored), dtype_of<Value>(), widen};
-}
-
-constexpr std::array stored_types = {
-    stored_type<Bool>("b1"),          stored_type<std::int8_t>("i1"),   stored_type<std::int16_t>("i2"),
-    stored_type<std::int32_t>("i4"),  stored_type<std::int64_t>("i8"),  stored_type<std::uint8_t>("u1"),
-    stored_type<std::uint16_t>("u2"), stored_type<std::uint32_t>("u4"), stored_type<std::uint64_t>("u8"),
-    stored_type<Half>("f2"),          stored_type<float>("f4"),         stored_type<double>("f8")};
-
 const StoredType& stored_type_of(const ByteStream& in, std::string_view descr) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  for (const StoredType& type : stored_types) {
-    if (type.code == code) return type;
-  }
+  if (const StoredType* type = find_stored_type(&StoredType::code, code)) return *type;
   fail<FormatError>("{}: dtype '{}' is not supported: only bool, the integers, and float16, 32 and 64 are", in.context,
                     descr);
 }
