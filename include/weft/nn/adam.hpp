@@ -1,8 +1,6 @@
 #pragma once
 
-#include <vector>
-
-#include "weft/autodiff/tape.hpp"
+#include "weft/nn/optimizer.hpp"
 
 namespace weft::nn {
 
@@ -12,25 +10,22 @@ struct AdamOptions {
   double weight_decay = 0.0;
 };
 
-/// Adam (Kingma and Ba, 2015), with PyTorch's numbers. A step is one kernel for each device and dtype.
-class Adam {
+/// Adam (Kingma and Ba, 2015), with PyTorch's numbers.
+class Adam : public Optimizer {
  public:
   explicit Adam(const Parameters& parameters, const AdamOptions& options = {});
+};
 
-  /// Updates those of its parameters that the gradients contain.
-  /// TapeError if they contain none, or if a tape is still recording.
-  void step(const Gradients& gradients);
-  void set_lr(double lr);
+struct AdamWOptions {
+  double lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8;
+  /// Each step takes lr times this share off each parameter.
+  double weight_decay = 0.01;
+};
 
- private:
-  struct Moments {
-    Parameter parameter;
-    GpuArray mean, variance;
-    Index steps = 0;
-  };
-
-  std::vector<Moments> moments_;
-  AdamOptions options_;
+/// Adam with decoupled weight decay (Loshchilov and Hutter, 2019), with PyTorch's numbers.
+class AdamW : public Optimizer {
+ public:
+  explicit AdamW(const Parameters& parameters, const AdamWOptions& options = {});
 };
 
 }  // namespace weft::nn

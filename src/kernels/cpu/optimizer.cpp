@@ -13,24 +13,43 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class T>
-void update_range(const AdamRule& rule, const AdamSlot& slot, Index begin, Index end) {
-  const AdamUpdate<T> update(rule, slot);
-  const T* gradient = static_cast<const T*>(slot.gradient);
-  T *value = static_cast<T*>(slot.value), *mean = static_cast<T*>(slot.mean),
-    *variance = static_cast<T*>(slot.variance);
-#pragma omp simd
-  for (Index i = begin; i < end; ++i) update(value[i], gradient[i], mean[i], variance[i]);
+// A function of its own, because a loop with a local array in its body does not vectorise.
+template <class T, class Update>
+HWY_INLINE void update_element(const Update& update, const StepArrays& arrays, Index i) {
+  T kept[most_moments] = {}, value = static_cast<T*>(arrays.value)[i];
+#pragma GCC unroll 3
+  for (int k = 0; k < Update::moments; ++k) kept[k] = static_cast<T*>(arrays.moments[k])[i];
+  update(value, static_cast<const T*>(arrays.gradient)[i], kept);
+  static_cast<T*>(arrays.value)[i] = value;
+#pragma GCC unroll 3
+  for (int k = 0; k < Update::moments; ++k) static_cast<T*>(arrays.moments[k])[i] = kept[k];
 }
+
+// The arguments are copies, which no store in the loop can change.
+template <class T, class Update>
+void update_range(const Update update, const StepArrays arrays, Index begin, Index end) {
+#pragma omp simd
+  for (Index i = begin; i < end; ++i) update_element<T>(update, arrays, i);
+}
+
+template <class T>
+struct UpdateSlots {
+  std::span<const StepSlot> slots;
+
+  template <class Update, class Rule>
+  void operator()(const Rule& rule) const {
+    for (const StepSlot& slot : slots) {
+      const Update update = Update::of(rule, slot);
+      parallel_for(slot.arrays.size, 2 + Update::moments,
+                   [&](Index begin, Index end) { update_range<T>(update, slot.arrays, begin, end); });
+    }
+  }
+};
 
 class Optimizer final : public OptimizerKernels {
  public:
-  void adam(DType dtype, const AdamRule& rule, std::span<const AdamSlot> slots) const override {
-    visit_float(dtype, [&]<class T>() {
-      for (const AdamSlot& slot : slots) {
-        parallel_for(slot.size, 4, [&](Index begin, Index end) { update_range<T>(rule, slot, begin, end); });
-      }
-    });
+  void step(DType dtype, const StepRule& rule, std::span<const StepSlot> slots) const override {
+    visit_float(dtype, [&]<class T>() { visit_update<T>(rule, UpdateSlots<T>{slots}); });
   }
 };
 

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "weft/nn/optimizer.hpp"
+
+namespace weft::nn {
+
+struct SGDOptions {
+  double lr = 1e-3, momentum = 0.0;
+  /// The share of each gradient, after the first, that the momentum leaves out.
+  double dampening = 0.0;
+  /// This multiple of each parameter is added to its gradient.
+  double weight_decay = 0.0;
+  /// It needs a momentum, and no dampening.
+  bool nesterov = false;
+};
+
+/// Stochastic gradient descent, with PyTorch's numbers.
+class SGD : public Optimizer {
+ public:
+  explicit SGD(const Parameters& parameters, const SGDOptions& options = {});
+};
+
+}  // namespace weft::nn

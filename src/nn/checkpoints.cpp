@@ -1,0 +1,126 @@
+#include "weft/nn/checkpoints.hpp"
+
+#include <charconv>
+#include <unordered_map>
+
+#include "array/random_stream.hpp"
+#include "array/raw.hpp"
+#include "autodiff/parameter_access.hpp"
+#include "base/names.hpp"
+#include "io/safetensors.hpp"
+#include "nn/optimizer_access.hpp"
+#include "nn/state_check.hpp"
+#include "weft/array/creation.hpp"
+
+namespace weft::nn {
+namespace {
+
+using weft::detail::OptimizerAccess;
+
+constexpr const char* version_key = "weft_checkpoint";
+constexpr Index version = 1;
+
+std::string optimizer_prefix(std::size_t position) { return fmt::format("optimizer.{}.", position); }
+
+// Under the model's names for them, moments find their parameters in whatever order an optimiser lists those.
+std::vector<std::string> parameter_names(const char* op, const Module& model, const Optimizer* optimizer) {
+  if (optimizer == nullptr) fail<ValueError>("{}: an optimiser is null", op);
+  std::unordered_map<const GpuArray*, std::string> known;
+  for (const auto& [name, parameter] : model.named_parameters()) known[&stored_value(parameter)] = name;
+  std::vector<std::string> names;
+  for (const Parameter& parameter : optimizer->parameters()) {
+    const auto found = known.find(&stored_value(parameter));
+    if (found == known.end()) {
+      fail<ValueError>("{}: parameter {} of an optimiser is not the model's; pass a module that holds all of them", op,
+                       names.size());
+    }
+    names.push_back(found->second);
+  }
+  return names;
+}
+
+void check_version(const std::string& context, const Metadata& metadata) {
+  const auto entry = metadata.find(version_key);
+  if (entry == metadata.end()) {
+    fail<FormatError>("{}: it is no checkpoint; for weights alone, use load_state(load_safetensors(path))", context);
+  }
+  const std::string& text = entry->second;
+  Index found = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), found).ptr != text.data() + text.size() || found < 1) {
+    fail<FormatError>("{}: '{:.20}' is no version of the checkpoint format", context, text);
+  }
+  if (found > version) {
+    fail<FormatError>("{}: the checkpoint has version {}, but this Weft reads up to version {}; use a newer Weft",
+                      context, found, version);
+  }
+}
+
+kernels::RandomKey take_random_stream(const std::string& context, Fields& saved) {
+  const auto entry = saved.extract("random");
+  if (entry.empty() || entry.mapped().dtype() != DType::int64 || entry.mapped().shape() != Shape{2}) {
+    fail<FormatError>("{}: it lacks the two int64 numbers of 'random'", context);
+  }
+  const auto words = entry.mapped().to_vector<Index>();
+  return {static_cast<std::uint64_t>(words[0]), static_cast<std::uint64_t>(words[1])};
+}
+
+}  // namespace
+
+void save_checkpoint(const std::string& path, const Module& model, const std::vector<const Optimizer*>& optimizers,
+                     const Fields& extra) {
+  const char* const op = "save_checkpoint";
+  const kernels::RandomKey stream = random_stream();
+  Fields all{{"random", array({static_cast<Index>(stream.seed), static_cast<Index>(stream.draw)}, Device::cpu())}};
+  put_under("model.", model.state(), all);
+  put_under("extra.", extra, all);
+  for (std::size_t i = 0; i < optimizers.size(); ++i) {
+    const auto names = parameter_names(op, model, optimizers[i]);
+    put_under(optimizer_prefix(i), OptimizerAccess::state(*optimizers[i], names), all);
+  }
+  io::write_safetensors(op, path, all, {{version_key, std::to_string(version)}});
+}
+
+Fields load_checkpoint(const std::string& path, Module& model, const std::vector<Optimizer*>& optimizers) {
+  const char* const op = "load_checkpoint";
+  io::InputFile file(op, path);
+  const io::SafetensorsHeader header = io::read_safetensors_header(file);
+  check_version(file.context(), header.metadata);
+  Fields saved = io::read_safetensors_arrays(file, header, Device::cpu());
+  const kernels::RandomKey stream = take_random_stream(file.context(), saved);
+
+  std::size_t count = 0;
+  while (saved.contains(optimizer_prefix(count) + "lr")) ++count;
+  if (!optimizers.empty() && count != optimizers.size()) {
+    fail<KeyError>("{}: it holds {} optimiser(s), but {} were given", file.context(), count, optimizers.size());
+  }
+  std::vector<Fields> optimizer_states;
+  for (std::size_t i = 0; i < count; ++i) optimizer_states.push_back(take_under(optimizer_prefix(i), saved));
+  const Fields model_state = take_under("model.", saved);
+  Fields extra = take_under("extra.", saved);
+  if (!saved.empty()) fail<FormatError>("{}: a checkpoint has no place for {}", file.context(), quoted_names(saved));
+
+  // Only the model is loaded directly, last of all that can fail. It is checked first, as the likelier mismatch.
+  ExpectedShapes expected;
+  for (const auto& [name, value] : model.state()) expected.emplace_back(name, value.shape());
+  check_state(file.context() + ": it does not match the model, which is unchanged:", expected, model_state);
+  std::vector<Optimizer> loaded;
+  for (std::size_t i = 0; i < optimizers.size(); ++i) {
+    const auto names = parameter_names(op, model, optimizers[i]);
+    OptimizerAccess::load_state(loaded.emplace_back(*optimizers[i]), names, optimizer_states[i]);
+  }
+  for (auto& entry : extra) entry.second = raw::transfer(entry.second, default_device());
+  model.load_state(model_state);
+  for (std::size_t i = 0; i < optimizers.size(); ++i) *optimizers[i] = std::move(loaded[i]);
+  random_stream() = stream;
+  return extra;
+}
+
+void save_checkpoint(const std::string& path, const Module& model, const Optimizer& optimizer, const Fields& extra) {
+  save_checkpoint(path, model, std::vector{&optimizer}, extra);
+}
+
+Fields load_checkpoint(const std::string& path, Module& model, Optimizer& optimizer) {
+  return load_checkpoint(path, model, std::vector{&optimizer});
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,36 @@
+// Optimisers as their subclasses and checkpoints see them.
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "kernels/optimizer.hpp"
+#include "weft/nn/optimizer.hpp"
+
+namespace weft {
+
+struct detail::OptimizerRule {
+  const char* name;  // in errors
+  const char* op;    // in profiles
+  kernels::StepRule step;
+  std::vector<std::string> moments;  // PyTorch's names for them, in the update's order
+};
+
+// The state under a name for each parameter, in place of its position.
+struct detail::OptimizerAccess {
+  using Names = std::vector<std::string>;
+  static Fields state(const nn::Optimizer& optimizer, const Names& names) { return optimizer.named_state(names); }
+  static void load_state(nn::Optimizer& optimizer, const Names& names, const Fields& state) {
+    optimizer.load_named_state(names, state);
+  }
+};
+
+inline void check_option(const char* op, const char* name, double value, double limit = INFINITY) {
+  if (!(value >= 0 && value < limit)) {
+    fail<ValueError>("{}: {} must be at least 0 and below {}, not {}", op, name, limit, value);
+  }
+}
+
+}  // namespace weft
