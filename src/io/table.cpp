@@ -15,12 +15,12 @@ using io::Kind;
 // A row of units, or the names under a row of group names, would pass for data.
 void check_one_header(const io::Rows& rows) {
   const io::Survey& survey = rows.survey();
-  if (survey.rows.size() < 3 || !survey.rows[1].is_words()) return;
+  if (survey.rows.size() < 3 || survey.rows[1].count(Kind::number) > 0) return;
   const io::SampleRow& second = survey.rows[1];
   for (Index column = 0; column < survey.width; ++column) {
     if (second.kind(column) != Kind::word || !survey.is_mostly_numbers(column, 2)) continue;
     io::Place{rows.origin(), second.line}.fail(
-        fmt::format("the row has only words, such as {} above numbers, so it may be a header like line {}",
+        fmt::format("the row has no number, and {} stands above numbers, so it may be a header like line {}",
                     io::shown(second.cells[column]), survey.rows[0].line),
         "add the one that does not name the columns to skip_lines, or set header = true if this row is data");
   }

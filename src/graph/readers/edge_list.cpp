@@ -114,6 +114,14 @@ void check(const EdgeListOptions& options) {
   }
 }
 
+// Its line of sizes would pass for an edge.
+void check_not_a_matrix(const io::Rows& rows) {
+  const auto& comments = rows.survey().comments;
+  if (!comments.empty() && comments.front().text.starts_with("MatrixMarket ")) {
+    io::Place{rows.origin(), comments.front().line}.fail("it is a Matrix Market file, which read_matrix_market reads");
+  }
+}
+
 // SNAP's lists say "# Nodes: 7115 Edges: 103689". Some list each such edge both ways, so only too few are wrong.
 void check_count(const io::Rows& rows, Index edges) {
   io::Cells words(io::spaces, false);
@@ -133,6 +141,7 @@ void check_count(const io::Rows& rows, Index edges) {
 EdgeList read_edge_list(const std::string& path, const EdgeListOptions& options) {
   check(options);
   io::Rows rows("read_edge_list", path, options.format, io::Form::list);
+  check_not_a_matrix(rows);
   const EdgeColumns columns = find_edge_columns(rows, options);
   NodeIds sources(columns.text_sources, options.keep_ids, options.num_nodes);
   NodeIds other_side(columns.text_targets, options.keep_ids, options.num_targets);

@@ -18,6 +18,14 @@ std::string_view text_in(const io::Rows& rows, Index column) {
   return rows[column];
 }
 
+// A spreadsheet may have turned the id 35 into 35.0 or 3.5E+01 in one file and not in the other.
+std::string paper_in(const io::Rows& rows, Index column) {
+  const std::string_view id = text_in(rows, column);
+  const auto real = id.find_first_of(".+") == std::string_view::npos ? std::nullopt : io::plain_real(id);
+  const auto whole = real ? io::whole_number(*real) : std::nullopt;
+  return whole ? std::to_string(*whole) : std::string(id);
+}
+
 }  // namespace
 
 Citations read_linqs(const std::string& content_path, const std::string& cites_path, const LinqsOptions& options) {
@@ -25,13 +33,13 @@ Citations read_linqs(const std::string& content_path, const std::string& cites_p
   const Index words = content.width() - 2;
   if (words < 1) {
     first_row(content).fail(
-        fmt::format("a paper needs an id, features and a class, but the row has {} fields", content.width()));
+        fmt::format("a paper needs an id, features and a class, but the row has {}", io::fields_of(content.width())));
   }
   io::Labels papers, classes;
   io::ArrayBuilder features(DType::float32, io::Integers::rounded);
   std::vector<Index> labels;
   while (content.next()) {
-    if (papers.add(text_in(content, 0)) != std::ssize(labels)) {
+    if (papers.add(paper_in(content, 0)) != std::ssize(labels)) {
       content.place().fail(fmt::format("the paper {} is listed twice", io::shown(content[0])));
     }
     content.add_to(features, 1, words);
@@ -45,10 +53,10 @@ Citations read_linqs(const std::string& content_path, const std::string& cites_p
   Index skipped = 0;
   while (cites.next()) {
     if (cites.width() != 2) {
-      cites.place().fail(
-          fmt::format("a citation needs the cited and the citing paper, but the row has {} fields", cites.width()));
+      cites.place().fail(fmt::format("a citation needs the cited and the citing paper, but the row has {}",
+                                     io::fields_of(cites.width())));
     }
-    const auto cited = papers.find(text_in(cites, 0)), citing = papers.find(text_in(cites, 1));
+    const auto cited = papers.find(paper_in(cites, 0)), citing = papers.find(paper_in(cites, 1));
     if (cited && citing) {
       edges.add(*citing, *cited);
     } else if (options.skip_unlisted) {

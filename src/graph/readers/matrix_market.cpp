@@ -123,7 +123,7 @@ class MatrixFile {
     const io::Place place = lines_.place();
     const Index fields = (format_ == Format::coordinate ? 2 : 0) + (has_values() ? 1 : 0);
     if (words_.size() != fields) {
-      place.fail(fmt::format("the entry has {} fields, but the banner calls for {}", words_.size(), fields));
+      place.fail(fmt::format("the entry has {}, but the banner calls for {}", io::fields_of(words_.size()), fields));
     }
     if (format_ == Format::coordinate) {
       row_ = integer(0, 1, rows_, "the row") - 1;

@@ -60,7 +60,8 @@ class Files {
 };
 
 void check_width(const io::Rows& rows, Index width) {
-  if (rows.width() != width) rows.place().fail(fmt::format("the row has {} fields, not {}", rows.width(), width));
+  if (rows.width() != width)
+    rows.place().fail(fmt::format("the row has {}, not {}", io::fields_of(rows.width()), width));
 }
 
 // For each graph its first node, and then the number of nodes.

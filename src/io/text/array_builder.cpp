@@ -51,8 +51,8 @@ void ArrayBuilder::add(const Number& number, const Place& place) {
   if (added()) return;
   if (number.is_in_digits && !number.integer) place.fail(shown(number.text) + " does not fit int64");
   if (std::isnan(number.real)) place.fail(fmt::format("the value is missing, and {} has no NaN", dtype_));
-  place.fail(fmt::format("{} does not hold {} exactly", dtype_, shown(number.text)),
-             number.integer ? "ask for the dtype int64" : "ask for the dtype float64");
+  place.fail(fmt::format("{} does not hold {} exactly; it needs the dtype {}", dtype_, shown(number.text),
+                         number.integer ? DType::int64 : DType::float64));
 }
 
 GpuArray ArrayBuilder::finish(const Shape& shape, Device device) const {

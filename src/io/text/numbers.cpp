@@ -95,6 +95,10 @@ std::optional<double> plain_real(std::string_view text) {
   return real && real->is_in_range ? std::optional(real->value) : std::nullopt;
 }
 
+std::optional<Index> whole_number(double real) {
+  return std::abs(real) < 0x1p53 && real == std::trunc(real) ? std::optional(static_cast<Index>(real)) : std::nullopt;
+}
+
 Kind kind_of(std::string_view cell) {
   const std::string_view text = bare(cell);
   if (text.empty()) return trimmed(cell).empty() ? Kind::empty : Kind::word;
@@ -146,12 +150,8 @@ std::optional<Number> NumberReader::parse(std::string_view cell, const Place& pl
   const auto real = real_of(text, decimal_of(text, place));
   if (!real) return std::nullopt;
   if (!real->is_in_range) place.fail(shown(cell) + " is beyond the range of float64");
-  Number number{cell, real->value, std::all_of(text.begin() + (text[0] == '-' ? 1 : 0), text.end(), is_digit)};
-  // From 2^53 on, a double may have been rounded to the integer that it is.
-  if (std::abs(number.real) < 0x1p53 && number.real == std::trunc(number.real)) {
-    number.integer = static_cast<Index>(number.real);
-  }
-  return number;
+  const bool is_in_digits = std::all_of(text.begin() + (text[0] == '-' ? 1 : 0), text.end(), is_digit);
+  return Number{cell, real->value, is_in_digits, whole_number(real->value)};
 }
 
 Number NumberReader::read_other(std::string_view cell, const Place& place) {

@@ -25,6 +25,8 @@ inline std::optional<Index> plain_integer(std::string_view text) {
 
 // The value, if the text is a number with a decimal point or without a mark.
 std::optional<double> plain_real(std::string_view text);
+// The same value, if it is whole and too small to have been rounded to that.
+std::optional<Index> whole_number(double real);
 
 struct Number {
   std::string_view text;

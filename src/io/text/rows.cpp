@@ -116,8 +116,8 @@ void Rows::check_row() const {
     place().fail("the text is not valid UTF-8", "set encoding, perhaps to \"CP1252\"");
   }
   if (!cells_.fits(width())) {
-    place().fail(fmt::format("the row has {} fields, but line {} has {} ({})",
-                             cells_.size() < width() ? cells_.size() : cells_.filled(), first_line_, width(),
+    place().fail(fmt::format("the row has {}, but line {} has {} ({})",
+                             fields_of(cells_.size() < width() ? cells_.size() : cells_.filled()), first_line_, width(),
                              described(survey_.separator)),
                  "set separator if that is wrong, or add a line that is not part of the table to skip_lines");
   }

@@ -74,6 +74,7 @@ bool is_split(const SampleRow& row) { return row.cells.size() > 1; }
 
 // Whether the separator parts enough of the rows to be the file's.
 bool is_plausible(const Survey& found) {
+  if (found.rows.empty()) return true;
   const Index split = count_rows(found.rows, is_split);
   if (split == 0 || (split == 1 && !is_split(found.rows.front()))) return false;
   return 2 * split >= std::ssize(found.rows) || is_split(found.rows.back());
@@ -95,6 +96,14 @@ Merit merit_of(const Survey& found) {
   return merit;
 }
 
+bool has_comma_in_a_word(const Survey& found) {
+  return std::any_of(found.rows.begin(), found.rows.end(), [](const SampleRow& row) {
+    return std::any_of(row.cells.begin(), row.cells.end(), [](const std::string& cell) {
+      return cell.find(',') != std::string::npos && kind_of(cell) == Kind::word;
+    });
+  });
+}
+
 Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
   std::optional<Survey> best;
   Merit most;
@@ -110,13 +119,22 @@ Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
       most = merit;
     }
   }
-  // Spaces are common within text, so it takes numbers for them to beat another separator, as in "1 2 0,5".
   Survey spaced = sample(lines, options, spaces);
   const Merit merit = merit_of(spaced);
-  const bool wins = best ? merit.even_rows >= most.even_rows && merit.rows_of_numbers > most.rows_of_numbers
-                         : form == Form::list || merit.numbers > 0;
-  if (wins && is_plausible(spaced)) return spaced;
-  return best ? *std::move(best) : sample(lines, options, no_separator);
+  if (!best) {
+    const bool has_columns = is_plausible(spaced) && (form == Form::list || merit.numbers > 0);
+    return has_columns ? spaced : sample(lines, options, no_separator);
+  }
+  // Spaces are common within text, so it takes numbers for them to beat another separator, as in "1 2 0,5".
+  if (best->rows.empty() || spaced.rows.empty() || !is_plausible(spaced) || merit.even_rows < most.even_rows)
+    return *best;
+  if (merit.rows_of_numbers > most.rows_of_numbers) return spaced;
+  if (best->separator != ',' || most.rows_of_numbers > 0 || has_comma_in_a_word(spaced)) return *best;
+  if (merit.even_rows == most.even_rows && options.decimal != ',') {
+    Place{lines.origin(), spaced.rows.back().line}.fail(
+        "the commas may separate fields, or be decimal marks in fields that spaces separate", "set separator");
+  }
+  return spaced;
 }
 
 bool is_lone_word(const SampleRow& row) { return row.count(Kind::word) == 1 && row.is_words(); }
