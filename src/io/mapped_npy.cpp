@@ -1,0 +1,94 @@
+#include "io/mapped_npy.hpp"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <memory>
+#include <system_error>
+
+#include "array/raw.hpp"
+#include "base/fail.hpp"
+#include "base/shapes.hpp"
+#include "io/npy.hpp"
+#include "weft/array/buffers.hpp"
+
+namespace weft::io {
+namespace {
+
+std::shared_ptr<const void> map(const InputFile& file) {
+  void* start = mmap(nullptr, file.size(), PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (start == MAP_FAILED) fail<IoError>("{}: {}", file.context(), std::generic_category().message(errno));
+  return {start, [bytes = file.size()](void* mapped) { munmap(mapped, bytes); }};
+}
+
+GpuArray decode(const std::string& context, const NpyHeader& header, const std::byte* bytes, Index size) {
+  Index done = 0;
+  const auto read = [&](void* to, Index count) {
+    count = std::min(count, size - done);
+    std::copy_n(bytes + done, count, static_cast<std::byte*>(to));
+    done += count;
+    return count;
+  };
+  return read_npy({context, read, size}, header, Device::cpu());
+}
+
+}  // namespace
+
+MappedNpy::MappedNpy(const char* op, const std::string& path) : file_(op, path) {
+  Index header_bytes = 0;
+  const auto read = [&](void* bytes, Index count) {
+    const Index got = file_.read(bytes, count);
+    header_bytes += got;
+    return got;
+  };
+  header_ = read_npy_header({file_.context(), read, file_.size()});
+  dtype_ = decode(file_.context(), {header_.descr, false, Shape::vector(0)}, nullptr, 0).dtype();
+  element_bytes_ = header_.descr.back() - '0';
+
+  const Index size = size_of(header_.shape) * element_bytes_;
+  if (file_.size() - header_bytes != size) {
+    fail<FormatError>("{}: shape {} of dtype '{}' takes {} bytes, but it holds {}", file_.context(), header_.shape,
+                      header_.descr, size, std::max<Index>(file_.size() - header_bytes, 0));
+  }
+  const auto mapping = map(file_);
+  const auto* first = static_cast<const std::byte*>(mapping.get()) + header_bytes;
+  bytes_ = wrap({.data = first, .shape = {size}, .dtype = DType::uint8, .owner = mapping});
+}
+
+// Touching a page past the end of the file would kill the process.
+void MappedNpy::check_not_shortened() const {
+  if (struct stat now = {}; fstat(file_.descriptor(), &now) == 0 && now.st_size < file_.size()) {
+    fail<IoError>("{}: the file has shrunk from {} to {} bytes while it was mapped", file_.context(), file_.size(),
+                  now.st_size);
+  }
+}
+
+bool MappedNpy::is_native() const {
+  // A stored bool may be any byte, so it is not among these.
+  const std::string order = std::endian::native == std::endian::little ? "<" : ">";
+  const std::string known[] = {"|u1", order + "i4", order + "i8", order + "f4", order + "f8"};
+  return std::count(std::begin(known), std::end(known), header_.descr) > 0 && !header_.fortran_order &&
+         reinterpret_cast<std::uintptr_t>(raw::data(bytes_)) % element_bytes_ == 0;
+}
+
+GpuArray MappedNpy::whole() const {
+  check_not_shortened();
+  return wrap({.data = raw::data(bytes_), .shape = shape(), .dtype = dtype_, .owner = buffer_of(bytes_).owner});
+}
+
+GpuArray MappedNpy::bytes_by_row() const {
+  check_not_shortened();
+  const Index rows = shape()[0], width = size_of(shape().part(1, shape().ndim()));
+  return raw::reshape(
+      bytes_, header_.fortran_order ? Shape{width, rows, element_bytes_} : Shape{1, rows, width * element_bytes_});
+}
+
+GpuArray MappedNpy::convert(const GpuArray& gathered) const {
+  const NpyHeader rows{header_.descr, header_.fortran_order, shape().splice(0, 1, {gathered.size(1)})};
+  return decode(file_.context(), rows, raw::data<std::byte>(gathered), gathered.size());
+}
+
+}  // namespace weft::io
