@@ -2,21 +2,40 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "weft/graph/graph.hpp"
+#include "weft/graph/block.hpp"
+#include "weft/kernels/devices.hpp"
 #include "weft/nn/module.hpp"
 
+namespace weft {
+class FeatureStore;
+}
+
 namespace weft::nn {
+
+struct InferenceOptions {
+  /// The most targets plus edges in a batch. A node with more edges than that is a batch by itself.
+  Index batch_size = 100'000;
+  /// The edge feature in the store that the steps are handed.
+  std::optional<std::string> edge_feature = {};
+  /// A .npy file to write the result to and map it from. The layers before the last then go to temporary files beside
+  /// it, so that no layer's output is ever held in memory.
+  std::optional<std::string> file = {};
+  /// Where the model is.
+  Device device = default_device();
+};
 
 /// Runs steps in order: modules, or functions of one array. Only the node array passes between them.
 ///
 /// A step that can be called with (Graph, GpuArray) is a graph layer, and is handed the graph. It is handed the
-/// caller's edge features too if its takes_edge_features() says so, or if it cannot be called without them. A module is
-/// registered under its position, as in PyTorch's Sequential.
+/// caller's edge features too if its takes_edge_features() says so, if it cannot be called without them, or if they are
+/// a vector of floats and its takes_edge_weights() says so. Edge features that no step takes are a ValueError. A module
+/// is registered under its position, as in PyTorch's Sequential.
 class Chain : public Module {
  public:
   template <class... Steps>
@@ -28,28 +47,54 @@ class Chain : public Module {
   void append(Step step) {
     static_assert(!is_module_reference(static_cast<Step*>(nullptr)),
                   "a chain trains and saves only the modules that it owns: pass std::move(module)");
+    const std::string name = std::to_string(appended_);
     Step* kept = nullptr;
     if constexpr (std::is_base_of_v<Module, Step>) {
-      kept = &add(std::to_string(steps_.size()), std::move(step));
+      kept = &add(name, std::move(step));
     } else {
       kept = static_cast<Step*>(functions_.emplace_back(std::make_shared<Step>(std::move(step))).get());
     }
-    steps_.push_back(calls_of(std::ref(*kept), wants_edges(*kept, 0)));
+    if constexpr (is_plain_chain<Step>) {
+      append_steps_of(name, *kept);
+    } else {
+      steps_.push_back(calls_of(name, std::ref(*kept), wants_features(*kept, 0), wants_weights(*kept, 0)));
+    }
+    ++appended_;
   }
 
   GpuArray operator()(const GpuArray& x) const;
   GpuArray operator()(const Graph& graph, const GpuArray& x) const;
   GpuArray operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_features) const;
+  /// Gives each graph layer, also of a nested chain, the next block. `x` has a row for each source of the first block,
+  /// and the result one for each target of the last.
+  GpuArray operator()(const std::vector<Block>& blocks, const GpuArray& x) const;
+  /// The same, with each block's edge feature of this name.
+  GpuArray operator()(const std::vector<Block>& blocks, const GpuArray& x, const std::string& edge_feature) const;
+
+  /// What (graph, x) gives in evaluation mode, as an untracked array on the CPU. It runs one graph layer at a time on
+  /// batches of nodes with all their edges, so the device holds one batch and the host two layers' outputs. Every step
+  /// must treat rows alike, and every graph layer take blocks.
+  GpuArray infer_by_layer(const Graph& graph, const GpuArray& x, const InferenceOptions& options = {}) const;
+  /// The same, with `x` as the name of a node feature.
+  GpuArray infer_by_layer(const Graph& graph, const FeatureStore& store, const std::string& x,
+                          const InferenceOptions& options = {}) const;
 
   /// Whether any step does.
   bool takes_edge_features() const;
+  bool takes_edge_weights() const;
 
  private:
   // The ways in which a step can be called. The others are empty.
   struct Calls {
+    std::string name;
     std::function<GpuArray(GpuArray)> alone;
     std::function<GpuArray(const Graph&, const GpuArray&)> with_graph;
     std::function<GpuArray(const Graph&, const GpuArray&, const GpuArray&)> with_edges;
+    bool takes_features = false;  // otherwise with_edges is for weights alone
+
+    bool is_graph_layer() const { return with_graph || with_edges; }
+    bool takes(const GpuArray& edge_values) const;
+    GpuArray operator()(const Graph* graph, GpuArray x, const GpuArray* edge_values) const;
   };
 
   static constexpr bool is_module_reference(const void* /*step*/) { return false; }
@@ -65,32 +110,55 @@ class Chain : public Module {
   template <class Step>
   static constexpr bool runs_with_edges =
       std::is_invocable_r_v<GpuArray, Step&, const Graph&, const GpuArray&, const GpuArray&>;
+  // A class that derives from Chain and defines its own call hides this one.
+  template <class Step>
+  static constexpr bool is_plain_chain =
+      std::is_base_of_v<Chain, Step>&& std::is_invocable_v<Step&, const std::vector<Block>&, const GpuArray&>;
 
   template <class Step>
-  static auto wants_edges(const Step& step, int /*preferred*/) -> decltype(step.takes_edge_features()) {
+  static auto wants_features(const Step& step, int /*preferred*/) -> decltype(step.takes_edge_features()) {
     return step.takes_edge_features();
   }
   template <class Step>
-  static bool wants_edges(const Step& /*step*/, long /*fallback*/) {
+  static bool wants_features(const Step& /*step*/, long /*fallback*/) {
     return !runs_with_graph<Step>;
+  }
+  template <class Step>
+  static auto wants_weights(const Step& step, int /*preferred*/) -> decltype(step.takes_edge_weights()) {
+    return step.takes_edge_weights();
+  }
+  template <class Step>
+  static bool wants_weights(const Step& /*step*/, long /*fallback*/) {
+    return false;
   }
 
   template <class Step>
-  static Calls calls_of(const Step& step, [[maybe_unused]] bool edges) {
+  static Calls calls_of(const std::string& name, const Step& step, [[maybe_unused]] bool features,
+                        [[maybe_unused]] bool weights) {
     static_assert(runs_alone<Step> || runs_with_graph<Step> || runs_with_edges<Step>,
                   "a step takes (x), (graph, x) or (graph, x, edge_features), and returns a GpuArray");
     Calls calls;
+    calls.name = name;
     if constexpr (runs_alone<Step>) calls.alone = step;
     if constexpr (runs_with_graph<Step>) calls.with_graph = step;
     if constexpr (runs_with_edges<Step>) {
-      if (edges) calls.with_edges = step;
+      if (features || weights) calls.with_edges = step;
+      calls.takes_features = features;
     }
     return calls;
   }
 
+  void append_steps_of(const std::string& name, const Chain& nested);
+  void check_taken(const GpuArray& edge_values) const;
   GpuArray run(const Graph* graph, GpuArray x, const GpuArray* edge_features) const;
 
-  std::vector<Calls> steps_;
+  // Layer k is graph layer k and the steps up to the next. Layer 0 also has the steps before it.
+  Index count_layers() const;
+  GpuArray run_layer(Index layer, const Block& block, GpuArray x, const std::optional<std::string>& edge_feature) const;
+  GpuArray run(const std::vector<Block>& blocks, GpuArray x, const std::optional<std::string>& edge_feature) const;
+
+  std::vector<Calls> steps_;  // with those of nested chains in their place
+  Index appended_ = 0;
   std::vector<std::shared_ptr<void>> functions_;  // the steps that are no modules
 };
 

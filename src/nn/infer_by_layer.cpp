@@ -1,0 +1,130 @@
+// Chain's inference over a whole graph, a layer and a batch at a time.
+#include <numeric>
+#include <optional>
+
+#include "array/raw.hpp"
+#include "base/fail.hpp"
+#include "graph/host_edges.hpp"
+#include "graph/in_neighbors.hpp"
+#include "io/mapped_npy.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/tape.hpp"
+#include "weft/graph/neighbor_loader.hpp"
+#include "weft/nn/chain.hpp"
+
+namespace weft::nn {
+namespace {
+
+const char* const op = "infer_by_layer";
+
+// The first node of each batch, then the number of nodes. A graph without nodes has one empty batch.
+std::vector<Index> cut_into_batches(const Graph& graph, Index batch_size) {
+  const InNeighbors neighbors(op, graph);
+  std::vector<Index> starts{0};
+  for (Index node = 0, filled = 0; node < graph.num_nodes(); ++node) {
+    const Index size = 1 + std::ssize(neighbors.into(node));
+    if (filled > 0 && filled + size > batch_size) {
+      starts.push_back(node);
+      filled = 0;
+    }
+    filled += size;
+  }
+  starts.push_back(graph.num_nodes());
+  return starts;
+}
+
+Pipeline<GpuArray> node_batches(const std::vector<Index>& starts) {
+  return detail::batch_positions(op, std::ssize(starts) - 1, {.seed = 0}).then([starts](const std::vector<Index>& at) {
+    std::vector<Index> nodes(starts[at[0] + 1] - starts[at[0]]);
+    std::iota(nodes.begin(), nodes.end(), starts[at[0]]);
+    return array(nodes, Device::cpu());
+  });
+}
+
+// Collects a layer's rows in order, in memory or in a file.
+class LayerOutput {
+ public:
+  LayerOutput(Index nodes, const std::optional<std::string>& path) : nodes_(nodes) {
+    if (path) file_.emplace(op, *path);
+  }
+
+  void append(const GpuArray& output, Index count) {
+    if (output.ndim() == 0 || output.size(0) != count || (first_ && !is_like_first(output))) {
+      fail<ShapeError>("{}: every step must treat rows alike, but a batch of {} nodes gave shape {}", op, count,
+                       output.shape());
+    }
+    const GpuArray rows = raw::dense(raw::transfer(output, Device::cpu()));
+    if (!first_) start(rows);
+    if (file_) {
+      file_->append(raw::data(rows), rows.size() * element_size(rows.dtype()));
+    } else {
+      raw::copy_into(raw::slice(in_memory_, {0, filled_, count}), rows);
+    }
+    filled_ += count;
+  }
+
+  // A file that is not kept is unlinked, and lives on for as long as it is mapped.
+  GpuArray finish(bool keep_file) {
+    if (!file_) return in_memory_;
+    GpuArray mapped = io::MappedNpy(op, file_->temporary()).whole();
+    if (keep_file) file_->commit();
+    return mapped;
+  }
+
+ private:
+  Shape whole_shape(const GpuArray& rows) const { return rows.shape().splice(0, 1, {nodes_}); }
+  bool is_like_first(const GpuArray& rows) const {
+    return rows.dtype() == first_->dtype() && whole_shape(rows) == whole_shape(*first_);
+  }
+
+  void start(const GpuArray& rows) {
+    first_ = rows;
+    if (file_) {
+      const std::string header = io::npy_header(rows.dtype(), whole_shape(rows));
+      file_->append(header.data(), std::ssize(header));
+    } else {
+      in_memory_ = raw::empty(op, whole_shape(rows), rows.dtype(), Device::cpu());
+    }
+  }
+
+  Index nodes_, filled_ = 0;
+  std::optional<GpuArray> first_;
+  std::optional<io::AtomicFile> file_;
+  GpuArray in_memory_;
+};
+
+}  // namespace
+
+GpuArray Chain::infer_by_layer(const Graph& graph, const GpuArray& x, const InferenceOptions& options) const {
+  FeatureStore store;
+  store.add(FeatureKey::node("x"), x);
+  return infer_by_layer(graph, store, "x", options);
+}
+
+GpuArray Chain::infer_by_layer(const Graph& graph, const FeatureStore& store, const std::string& x,
+                               const InferenceOptions& options) const {
+  if (options.batch_size < 1) fail<ValueError>("{}: the batch size must be at least 1, not {}", op, options.batch_size);
+  refuse_bipartite(op, graph);
+  const Evaluating evaluating;
+  const NoTape untracked;
+  FetchOptions fetch{.node_features = {x}, .pinned_for = options.device};
+  if (options.edge_feature) fetch.edge_features = {*options.edge_feature};
+  FeatureFetcher fetcher(graph, store, fetch);
+  const Index layers = count_layers();
+  const auto blocks = node_batches(cut_into_batches(graph, options.batch_size))
+                          .then(NeighborSampler(graph, {.fanouts = {layers > 0 ? -1 : 0}}));
+
+  for (Index layer = 0;; ++layer) {
+    LayerOutput output(graph.num_nodes(), options.file);
+    for (const MiniBatch& batch : blocks.then(fetcher).then(CopyTo{options.device}).prefetch(1)) {
+      output.append(run_layer(layer, batch.blocks[0], batch.node_features.at(x), options.edge_feature),
+                    batch.seeds.size());
+    }
+    if (layer + 1 >= layers) return output.finish(true);
+    FeatureStore next = store;
+    next.add(FeatureKey::node(x), output.finish(false));
+    fetcher = FeatureFetcher(graph, next, fetch);
+  }
+}
+
+}  // namespace weft::nn
