@@ -11,6 +11,7 @@
 #include "weft/graph/featured_graph.hpp"
 #include "weft/graph/graph.hpp"
 #include "weft/graph/graph_file.hpp"
+#include "weft/graph/graph_loader.hpp"
 #include "weft/graph/hetero_graph.hpp"
 #include "weft/graph/neighbor_loader.hpp"
 #include "weft/graph/neighbor_sampler.hpp"

@@ -42,7 +42,9 @@ class Nearest {
   using DistanceType = double;
 
   Nearest(std::size_t centre, Index limit, double squared_radius)
-      : centre_(centre), limit_(limit), squared_radius_(squared_radius) {}
+      : centre_(centre), limit_(limit), squared_radius_(squared_radius) {
+    heap_.reserve(std::min<Index>(limit, 64));
+  }
 
   bool full() const { return std::ssize(heap_) == limit_; }
   double worstDist() const { return full() ? heap_.front().first : squared_radius_; }

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "weft/array/epochs.hpp"
+#include "weft/graph/batching.hpp"
+#include "weft/kernels/devices.hpp"
+
+namespace weft {
+
+struct GraphLoaderOptions {
+  /// Graphs in a batch.
+  Index batch_size = 32;
+  bool shuffle = false;
+  /// Leave out a last batch that is smaller than the others.
+  bool drop_last = false;
+  /// Without one, it is drawn from this thread's random stream when the loader is built.
+  std::optional<std::uint64_t> seed = {};
+  /// Where the batches go. Small graphs are best kept on the CPU, so that a batch's field is one upload.
+  Device device = default_device();
+  Shard shard = {};
+};
+
+/// Mini-batches of a collection of graphs, whose fields it takes as constants. When it is built, it checks that
+/// batch_graphs could join them all.
+class GraphLoader : public Loader<GraphBatch> {
+ public:
+  explicit GraphLoader(const std::vector<FeaturedGraph>& graphs, const GraphLoaderOptions& options = {});
+
+ private:
+  Pass start(detail::Epoch epoch) const override;
+
+  std::shared_ptr<const std::vector<FeaturedGraph>> graphs_;
+  Device device_;
+};
+
+}  // namespace weft

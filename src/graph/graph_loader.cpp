@@ -1,0 +1,41 @@
+#include "weft/graph/graph_loader.hpp"
+
+#include <utility>
+
+#include "array/raw.hpp"
+#include "graph/batching.hpp"
+#include "graph/fields.hpp"
+#include "weft/array/creation.hpp"
+
+namespace weft {
+
+GraphLoader::GraphLoader(const std::vector<FeaturedGraph>& graphs, const GraphLoaderOptions& options)
+    : Loader("GraphLoader", std::ssize(graphs),
+             {options.batch_size, options.shuffle, options.drop_last, options.seed, options.shard}),
+      device_(options.device) {
+  kernels::backend(device_);  // fails now rather than at the first batch
+  check_batchable("GraphLoader", graphs);
+  std::vector<FeaturedGraph> constants;
+  constants.reserve(graphs.size());
+  for (const FeaturedGraph& data : graphs) {
+    constants.emplace_back(data.graph().to(device_), map_fields(data.node_fields(), raw::detached),
+                           map_fields(data.edge_fields(), raw::detached),
+                           map_fields(data.graph_fields(), raw::detached));
+  }
+  graphs_ = std::make_shared<std::vector<FeaturedGraph>>(std::move(constants));
+}
+
+GraphLoader::Pass GraphLoader::start(detail::Epoch epoch) const {
+  return [graphs = graphs_, device = device_, epoch = std::move(epoch)](Index step) {
+    const std::vector<Index> positions = epoch.batch(step);
+    std::vector<FeaturedGraph> chosen;
+    chosen.reserve(positions.size());
+    for (const Index position : positions) chosen.push_back((*graphs)[position]);
+    GraphBatch batch = batch_graphs(chosen);
+    batch.data = batch.data.to(device);
+    batch.graph_ids = array(positions, device);
+    return batch;
+  };
+}
+
+}  // namespace weft
