@@ -5,8 +5,9 @@
 #include "array/index_plan.hpp"
 #include "autodiff/ops/elementwise.hpp"
 #include "base/fail.hpp"
-#include "graph/topology.hpp"
-#include "weft/autodiff/ops/reductions.hpp"
+#include "base/shapes.hpp"
+#include "graph/aggregation.hpp"
+#include "graph/edge_pass.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
@@ -18,67 +19,111 @@ void check_rows(const char* op, const char* what, const GpuArray& x, Index rows,
   }
 }
 
-GpuArray at_sources(const Graph& graph, const GpuArray& x) { return gather(x, graph.to(x.device()).sources()); }
-GpuArray at_targets(const Graph& graph, const GpuArray& x) { return gather(x, graph.to(x.device()).targets()); }
+// As (rows, heads, width), where the width starts at axis `split`.
+GpuArray in_heads(const GpuArray& x, int split = 1) {
+  const Shape shape = x.shape();
+  return reshape(x, {shape[0], size_of(shape.part(1, split)), size_of(shape.part(split, shape.ndim()))});
+}
 
-GpuArray into_targets(const Graph& graph, const GpuArray& edge_values, Reduce reduce) {
-  return scatter(edge_values, graph.to(edge_values.device()).targets(), graph.num_targets(), reduce);
+// Runs reduce_rows(reduce) with the sum in place of the mean, and gives the result rows like those of `x`.
+template <class ReduceRows>
+GpuArray at_each_target(const Graph& graph, const GpuArray& x, Reduce reduce, const ReduceRows& reduce_rows) {
+  GpuArray y = reduce_rows(reduce == Reduce::mean ? Reduce::sum : reduce);
+  if (reduce == Reduce::mean) {
+    const GpuArray counts = maximum(topology_of(graph).degrees(End::target, y.device()), 1);
+    y = std::move(y) / reshape(counts, {counts.size(), 1, 1});
+  }
+  return reshape(y, x.shape().with(0, graph.num_targets()));
+}
+
+GpuArray aggregate_heads(const Graph& graph, const GpuArray& x, const GpuArray& heads,
+                         const std::optional<GpuArray>& weights, Reduce reduce) {
+  return at_each_target(graph, x, reduce, [&](Reduce by) {
+    return by == Reduce::sum ? sum_messages(graph, End::target, heads, weights)
+                             : extreme_messages(graph, by, heads, weights);
+  });
+}
+
+GpuArray for_reduction(const GpuArray& x, Reduce reduce) {
+  return in_heads(reduce == Reduce::mean ? x.to(floating(x.dtype())) : x);
+}
+
+GpuArray composed_softmax(const Graph& graph, const GpuArray& x) {
+  const GpuArray peaks = aggregate_edges(graph, stop_gradient(x), Reduce::max);
+  const GpuArray shifts = where(peaks == -std::numeric_limits<double>::infinity(), 0, peaks);
+  const GpuArray powers = exp(x - rows_at(graph, End::target, shifts));
+  const GpuArray totals = aggregate_edges(graph, powers);
+  return powers / rows_at(graph, End::target, where(totals == 0, 1, totals));
+}
+
+GpuArray fused_softmax(const Graph& graph, const GpuArray& x) {
+  const GpuArray dense = raw::dense(x), y = raw::empty("edge_softmax", x.shape(), x.dtype(), x.device());
+  const Index heads = x.size() / graph.num_edges();
+  const GpuArray norms = raw::empty("edge_softmax", {2, graph.num_targets(), heads}, x.dtype(), x.device());
+  const kernels::Adjacency by_target = topology_of(graph).grouped(End::target, x.device(), true);
+  const kernels::AttentionScores scores{.by_target = by_target,
+                                        .edge_ids = by_target.slots,
+                                        .heads = heads,
+                                        .source_scores = nullptr,
+                                        .target_scores = nullptr,
+                                        .edge_scores = raw::data(dense),
+                                        .negative_slope = 1,
+                                        .dropout = {}};
+  raw::backend(y).attention.weigh_edges(y.dtype(), scores, raw::data(norms), raw::data(y));
+  check_result(y);
+  return recorded(x, y, [graph, y](GpuArray g) {
+    GpuArray totals = rows_at(graph, End::target, aggregate_edges(graph, g * y));
+    return (std::move(g) - std::move(totals)) * y;
+  });
 }
 
 }  // namespace
 
 GpuArray aggregate(const Graph& graph, const GpuArray& x, Reduce reduce) {
-  const OpCall call("aggregate", Route::composed);
   check_rows("aggregate", "x", x, graph.num_sources(), "sources");
-  return into_targets(graph, at_sources(graph, x), reduce);
+  return aggregate_heads(graph, x, for_reduction(x, reduce), std::nullopt, reduce);
 }
 
 GpuArray aggregate(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights, Reduce reduce) {
-  const OpCall call("aggregate", Route::composed);
   raw::check_same_device("aggregate", x, edge_weights);
   check_rows("aggregate", "x", x, graph.num_sources(), "sources");
   const Shape messages = x.shape().with(0, graph.num_edges());
-  Shape padded = edge_weights.shape();
-  if (padded.ndim() == 0 || padded.ndim() > x.ndim() || padded != messages.part(0, padded.ndim())) {
+  const int axes = edge_weights.ndim();
+  if (axes == 0 || axes > x.ndim() || edge_weights.shape() != messages.part(0, axes)) {
     fail<ShapeError>("aggregate: the edge weights have shape {}, but must have the first axes of the messages, {}",
-                     padded, messages);
+                     edge_weights.shape(), messages);
   }
-  while (padded.ndim() < x.ndim()) padded.push_back(1);
-  return into_targets(
-      graph,
-      at_sources(graph, x.to(floating(std::max(x.dtype(), edge_weights.dtype())))) * reshape(edge_weights, padded),
-      reduce);
+  const DType dtype = floating(std::max(x.dtype(), edge_weights.dtype()));
+  const GpuArray heads = in_heads(x.to(dtype), axes);
+  return aggregate_heads(graph, x, heads, reshape(edge_weights.to(dtype), {graph.num_edges(), heads.size(1)}), reduce);
 }
 
 GpuArray aggregate_edges(const Graph& graph, const GpuArray& edge_values, Reduce reduce) {
-  const OpCall call("aggregate_edges", Route::composed);
   check_rows("aggregate_edges", "the values", edge_values, graph.num_edges(), "edges");
-  return into_targets(graph, edge_values, reduce);
+  return at_each_target(graph, edge_values, reduce,
+                        [&](Reduce by) { return reduce_edges(graph, by, for_reduction(edge_values, reduce)); });
 }
 
 GpuArray edge_dot(const Graph& graph, const GpuArray& source_values, const GpuArray& target_values) {
-  const OpCall call("edge_dot", Route::composed);
   raw::check_same_device("edge_dot", source_values, target_values);
   check_rows("edge_dot", "the source values", source_values, graph.num_sources(), "sources");
   check_rows("edge_dot", "the target values", target_values, graph.num_targets(), "targets");
-  if (source_values.ndim() < 2 || source_values.shape().with(0, 0) != target_values.shape().with(0, 0)) {
-    fail<ShapeError>(
-        "edge_dot: both sides need rows of one shape, with at least one axis, but the shapes are {} and {}",
-        source_values.shape(), target_values.shape());
+  const Shape products = source_values.shape().with(0, graph.num_edges());
+  const int last = products.ndim() - 1;
+  if (last == 0 || target_values.shape().with(0, graph.num_edges()) != products) {
+    fail<ShapeError>("edge_dot: both sides need rows of one shape, with an axis, but the shapes are {} and {}",
+                     source_values.shape(), target_values.shape());
   }
-  return sum(at_sources(graph, source_values.to(floating(source_values.dtype()))) * at_targets(graph, target_values),
-             -1);
+  const DType dtype = floating(std::max(source_values.dtype(), target_values.dtype()));
+  return reshape(dot_ends(graph, in_heads(source_values.to(dtype), last), in_heads(target_values.to(dtype), last)),
+                 products.part(0, last));
 }
 
 GpuArray edge_softmax(const Graph& graph, const GpuArray& scores) {
-  const OpCall call("edge_softmax", Route::composed);
   check_rows("edge_softmax", "the scores", scores, graph.num_edges(), "edges");
   const GpuArray x = scores.to(floating(scores.dtype()));
-  const GpuArray peaks = into_targets(graph, stop_gradient(x), Reduce::max);
-  const GpuArray powers =
-      exp(x - at_targets(graph, where(peaks == -std::numeric_limits<double>::infinity(), 0, peaks)));
-  const GpuArray totals = into_targets(graph, powers, Reduce::sum);
-  return powers / at_targets(graph, where(totals == 0, 1, totals));
+  const OpCall call("edge_softmax", choose_route(has_edge_kernels(graph, x)));
+  return call.uses_kernel() ? fused_softmax(graph, x) : composed_softmax(graph, x);
 }
 
 GpuArray pool(const GpuArray& x, const GpuArray& graph_ids, Index num_graphs, Reduce reduce) {

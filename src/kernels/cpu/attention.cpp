@@ -41,10 +41,6 @@ HWY_INLINE void add_scaled(T* total, T weight, const T* values, Index count) {
                       HWY_ATTR { multiply_add(P(weight), P::load(values + i), P::load(total + i)).store(total + i); });
 }
 
-HWY_INLINE Index slot_of(const Adjacency& graph, Index edge) {
-  return graph.slots == nullptr ? edge : graph.slots[edge];
-}
-
 // The two sides' attention vectors and scores, as score_nodes lays them out.
 template <class T>
 struct NodeScorer {
@@ -86,8 +82,8 @@ struct NodeScorer {
   }
 };
 
-// The softmax over each target's edges, with one head in each SIMD lane.
-template <class T>
+// The softmax over each target's edges, with one head in each SIMD lane. A `plain` one has edge scores alone.
+template <class T, bool plain = false>
 class EdgeSoftmax {
  public:
   EdgeSoftmax(const AttentionScores& scores, T* norms, T* values)
@@ -117,19 +113,32 @@ class EdgeSoftmax {
  private:
   Index edge_work() const { return 32 + 4 * heads_; }
 
+  HWY_INLINE T* value_at(Index edge, Index head) const {
+    return values_ + (plain ? scores_.edge_ids[edge] : edge) * heads_ + head;
+  }
+
+  template <class P>
+  HWY_INLINE P edge_score(Index edge, Index head) const {
+    const T* of_edges = static_cast<const T*>(scores_.edge_scores) + head;
+    const Index ahead = std::min(edge + 2 * edges_ahead, scores_.by_target.edges - 1);
+    __builtin_prefetch(of_edges + scores_.edge_ids[ahead] * heads_);
+    if constexpr (plain) __builtin_prefetch(value_at(ahead, head));
+    return P::load(of_edges + scores_.edge_ids[edge] * heads_);
+  }
+
   template <class P>
   HWY_INLINE P score(Index edge, Index head, P target_score) const {
+    if constexpr (plain) return edge_score<P>(edge, head);
     const Adjacency& graph = scores_.by_target;
     const T* sources = static_cast<const T*>(scores_.source_scores) + head;
     __builtin_prefetch(sources + graph.neighbours[std::min(edge + 2 * edges_ahead, graph.edges - 1)] * heads_);
     const P of_nodes = P::load(sources + graph.neighbours[edge] * heads_) + target_score;
-    if (scores_.edge_scores == nullptr) return of_nodes;
-    return of_nodes + P::load(static_cast<const T*>(scores_.edge_scores) + scores_.edge_ids[edge] * heads_ + head);
+    return scores_.edge_scores == nullptr ? of_nodes : of_nodes + edge_score<P>(edge, head);
   }
 
   template <class P>
   HWY_INLINE P target_score(Index row, Index head) const {
-    return P::load(static_cast<const T*>(scores_.target_scores) + row * heads_ + head);
+    return plain ? 0 : P::load(static_cast<const T*>(scores_.target_scores) + row * heads_ + head);
   }
 
   template <class P>
@@ -150,7 +159,7 @@ class EdgeSoftmax {
       P peak = -infinity<T>;
       for (Index edge = edges.begin; edge < edges.end; ++edge) {
         const P raw = score(edge, head, target), logit = where(raw > 0, raw, raw * slope_);
-        logit.store(values_ + edge * heads_ + head);
+        logit.store(value_at(edge, head));
         peak = larger(peak, logit);
       }
       peak.store(peaks + head);
@@ -162,7 +171,7 @@ class EdgeSoftmax {
       const P peak = shift<P>(edges.row, head);
       P sum = 0;
       for (Index edge = edges.begin; edge < edges.end; ++edge) {
-        T* value = values_ + edge * heads_ + head;
+        T* value = value_at(edge, head);
         const P power = exp(P::load(value) - peak);
         power.store(value);
         sum = sum + power;
@@ -175,7 +184,7 @@ class EdgeSoftmax {
     sweep<T>(heads_, [&]<class P>(Index head) HWY_ATTR {
       const P factor = scale<P>(edges.row, head);
       for (Index edge = edges.begin; edge < edges.end; ++edge) {
-        T* value = values_ + edge * heads_ + head;
+        T* value = value_at(edge, head);
         (P::load(value) * factor).store(value);
       }
     });
@@ -184,7 +193,7 @@ class EdgeSoftmax {
   void sum_values(Stretch edges, T* sums) const {
     sweep<T>(heads_, [&]<class P>(Index head) HWY_ATTR {
       P sum = 0;
-      for (Index edge = edges.begin; edge < edges.end; ++edge) sum = sum + P::load(values_ + edge * heads_ + head);
+      for (Index edge = edges.begin; edge < edges.end; ++edge) sum = sum + P::load(value_at(edge, head));
       sum.store(sums + head);
     });
   }
@@ -196,7 +205,7 @@ class EdgeSoftmax {
       const P share = P::load(totals + edges.row * heads_ + head) * scale<P>(edges.row, head);
       P sum = 0;
       for (Index edge = edges.begin; edge < edges.end; ++edge) {
-        T* value = values_ + edge * heads_ + head;
+        T* value = value_at(edge, head);
         const P raw = score(edge, head, target), slope = where(raw > 0, 1, slope_);
         const P logit = where(raw > 0, raw, raw * slope_);
         const P gradient = (P::load(value) - exp(logit - peak) * share) * slope;
@@ -302,10 +311,12 @@ class Attention final : public AttentionKernels {
 
   void weigh_edges(DType dtype, const AttentionScores& scores, void* norms, void* weights) const override {
     visit_float(dtype, [&]<class T>() {
-      EdgeSoftmax<T>(scores, static_cast<T*>(norms), static_cast<T*>(weights)).forward();
+      T *kept = static_cast<T*>(norms), *values = static_cast<T*>(weights);
+      if (scores.source_scores == nullptr) return EdgeSoftmax<T, true>(scores, kept, values).forward();
+      EdgeSoftmax<T>(scores, kept, values).forward();
       if (!scores.dropout.drops_any()) return;
       parallel_for(scores.by_target.edges, 8 + 4 * scores.heads,
-                   [&](Index begin, Index end) { drop_weights(scores, begin, end, static_cast<T*>(weights)); });
+                   [&](Index begin, Index end) { drop_weights(scores, begin, end, values); });
     });
   }
 

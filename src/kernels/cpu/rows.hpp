@@ -10,6 +10,8 @@
 
 namespace weft::kernels::cpu {
 
+inline Index slot_of(const Adjacency& graph, Index edge) { return graph.slots == nullptr ? edge : graph.slots[edge]; }
+
 // Some or all of a row's edges.
 struct Stretch {
   Index row, begin, end;

@@ -69,21 +69,6 @@ struct ScoreNodesBackward {
   }
 };
 
-// Calls visitor.operator()<T, N>() with the largest N for which each head of the arrays is made of Pack<T, N>.
-template <class Visitor, class... Pointers>
-void visit_features(DType dtype, Heads heads, const Visitor& visitor, Pointers... arrays) {
-  visit_float(dtype, [&]<class T>() {
-    if (heads.width % pack_size<T> == 0 && are_aligned<T>(arrays...))
-      return visitor.template operator()<T, pack_size<T>>();
-    visitor.template operator()<T, 1>();
-  });
-}
-
-template <class T, int N>
-const Pack<T, N>* as_packs(const void* data) {
-  return static_cast<const Pack<T, N>*>(data);
-}
-
 template <class T, int N>
 void aggregate_packs(Context& context, const Adjacency& adjacency, AggregateArguments<T, N> arguments) {
   const auto fold = [&]<class Term>(Index lanes) {

@@ -1,4 +1,4 @@
-// The one walk over a graph's edges that all passes of attention share: out[row, column] reduces a term of each edge.
+// The one walk over a graph's edges that all graph kernels share: out[row, column] reduces a term of each edge.
 //
 // A Term is built from its Arguments for one row and column, and has:
 // - Reducer, which combines the edges' values, or Discard if they have none;
@@ -12,6 +12,26 @@
 #include "kernels/cuda/team.cuh"
 
 namespace weft::kernels::cuda {
+
+template <class T>
+using Add = Sum<T, T>;
+
+inline __device__ Id slot_of(const Id* slots, Id edge) { return slots != nullptr ? slots[edge] : edge; }
+
+// Calls visitor.operator()<T, N>() with the largest N for which each head of the arrays is made of Pack<T, N>.
+template <class Visitor, class... Pointers>
+void visit_features(DType dtype, Heads heads, const Visitor& visitor, Pointers... arrays) {
+  visit_float(dtype, [&]<class T>() {
+    if (heads.width % pack_size<T> == 0 && are_aligned<T>(arrays...))
+      return visitor.template operator()<T, pack_size<T>>();
+    visitor.template operator()<T, 1>();
+  });
+}
+
+template <class T, int N>
+WEFT_HOST_DEVICE const Pack<T, N>* as_packs(const void* data) {
+  return static_cast<const Pack<T, N>*>(data);
+}
 
 // The Reducer of a Term whose edges have no value.
 struct Discard {

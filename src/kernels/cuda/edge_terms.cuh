@@ -5,9 +5,6 @@
 
 namespace weft::kernels::cuda {
 
-template <class T>
-using Add = Sum<T, T>;
-
 template <class T, int N>
 __device__ T dot(Pack<T, N> a, Pack<T, N> b) {
   T sum = 0;
@@ -28,11 +25,6 @@ inline __device__ std::uint32_t random_word(RandomKey key, std::uint64_t i) {
   return static_cast<std::uint32_t>((i % 4 < 2 ? low : high) >> (i % 2 * 32));
 }
 
-// The place of a head's value for an edge, among the edge values.
-inline __device__ Index slot_of(const Id* slots, Id edge, Index heads, Index head) {
-  return (slots != nullptr ? slots[edge] : edge) * heads + head;
-}
-
 // The column is a head.
 template <class T>
 struct SumEdges {
@@ -47,7 +39,7 @@ struct SumEdges {
   Index row, head;
 
   __device__ SumEdges(const Arguments& arguments, Index r, Index column) : in(arguments), row(r), head(column) {}
-  __device__ T load(Id edge) const { return in.edge_values[slot_of(in.slots, edge, in.heads, head)]; }
+  __device__ T load(Id edge) const { return in.edge_values[slot_of(in.slots, edge) * in.heads + head]; }
   __device__ T use(Id /*edge*/, T value) const { return value; }
   __device__ void store(T sum) const { in.out[row * in.heads + head] = sum; }
 };
@@ -72,13 +64,14 @@ struct TargetScores {
       : in(arguments),
         head(column),
         position(row * in.scores.heads + head),
-        of_target(static_cast<const T*>(in.scores.target_scores)[position]) {}
+        of_target(has_node_scores() ? static_cast<const T*>(in.scores.target_scores)[position] : T{0}) {}
 
+  __device__ bool has_node_scores() const { return in.scores.source_scores != nullptr; }
   __device__ Index at(Id row) const { return row * in.scores.heads + head; }
   // Before leaky_relu.
   __device__ T score(Id edge) const {
-    const T of_nodes =
-        static_cast<const T*>(in.scores.source_scores)[at(in.scores.by_target.neighbours[edge])] + of_target;
+    const auto* of_sources = static_cast<const T*>(in.scores.source_scores);
+    const T of_nodes = has_node_scores() ? of_sources[at(in.scores.by_target.neighbours[edge])] + of_target : T{0};
     const auto* of_edges = static_cast<const T*>(in.scores.edge_scores);
     return of_edges != nullptr ? of_nodes + of_edges[at(in.scores.edge_ids[edge])] : of_nodes;
   }
@@ -116,7 +109,7 @@ struct WriteWeights : TargetAttention<T> {
     if (const DropoutMask& mask = this->in.scores.dropout; mask.drops_any()) {
       weight = mask.apply(random_word(mask.key, this->at(this->in.scores.edge_ids[edge])), weight);
     }
-    this->in.edge_values[this->at(edge)] = weight;
+    this->in.edge_values[this->at(slot_of(this->in.scores.by_target.slots, edge))] = weight;
     return {};
   }
 };
@@ -164,7 +157,7 @@ struct HeadLane {
   __device__ HeadLane(const Arguments& arguments, Index r, Index column)
       : in(arguments), row(r), head(in.lanes.divide(column).quotient), lane(column - head * in.lanes.value()) {}
   __device__ Index at(Index node, Index pack) const { return (node * in.heads + head) * in.packs + pack; }
-  __device__ Index slot(Id edge) const { return slot_of(in.slots, edge, in.heads, head); }
+  __device__ Index slot(Id edge) const { return slot_of(in.slots, edge) * in.heads + head; }
 
   // Multiplies a weight by the sum of the lanes' `products`. They must be a power of two, within a warp.
   __device__ void rescale(Index slot, T weight, T products) const {
