@@ -1,31 +1,21 @@
-// The fused graph attention against its composed definition.
+// The fused attention of GATConv and GATv2Conv against its composed definition.
 #include <cmath>
 
-#include "support/host.hpp"
+#include "support/hub_graph.hpp"
 #include "support/test.hpp"
 #include "weft/nn/gat_conv.hpp"
 
 namespace weft::test {
 namespace {
 
-// Random edges among all nodes but the last. Node 0 also receives `hub` edges, and node 1 sends as many.
-Graph random_graph(Index nodes, Index edges, Index hub = 0) {
-  Dice dice;
-  std::vector<Index> sources, targets;
-  for (Index edge = 0; edge < edges + 2 * hub; ++edge) {
-    const bool of_hub = edge < 2 * hub;
-    sources.push_back(of_hub && edge % 2 == 0 ? 1 : dice.between(of_hub ? 2 : 0, nodes - 2));
-    targets.push_back(of_hub && edge % 2 == 1 ? 0 : dice.between(of_hub ? 2 : 0, nodes - 2));
-  }
-  return {nodes, array(sources), array(targets)};
-}
-
-Index composed_calls(const Profile& profile) { return profile.calls("graph_attention", Route::composed); }
+template <class Layer>
+constexpr const char* op_of = std::is_same_v<Layer, nn::GATConv> ? "graph_attention" : "dynamic_attention";
 
 // The output and every gradient, from the same weights, inputs and random numbers in any dtype.
+template <class Layer>
 Fields run(const Graph& graph, Index width, const nn::GATOptions& options, DType dtype, Route route) {
   seed(3);
-  nn::GATConv layer(3, width, options);
+  Layer layer(3, width, options);
   layer.to(dtype);
   const OnRoute scope(route);
   const Profile profile;
@@ -34,25 +24,26 @@ Fields run(const Graph& graph, Index width, const nn::GATOptions& options, DType
   const GpuArray edge_features = tape.watch((rand({graph.num_edges(), options.edge_dim}) * 4 - 2).to(dtype));
   const GpuArray output = options.edge_dim > 0 ? layer(graph, x, edge_features) : layer(graph, x);
   const Gradients gradients = tape.pullback({output}, {(rand(output.shape()) - 0.5).to(dtype)});
-  EXPECT_GT(profile.calls("graph_attention", route), 0) << profile;
-  EXPECT_EQ(composed_calls(profile) > 0, route == Route::composed) << profile;
+  EXPECT_GT(profile.calls(op_of<Layer>, route), 0) << profile;
+  EXPECT_EQ(profile.calls(op_of<Layer>, Route::composed) > 0, route == Route::composed) << profile;
   Fields results{{"output", output}, {"x", gradients[x]}, {"edge_features", gradients[edge_features]}};
   for (const auto& [name, parameter] : layer.named_parameters()) results[name] = gradients[parameter];
   return results;
 }
 
 // The reference runs in float64 on the CPU, which is also quick beside an emulated GPU.
+template <class Layer = nn::GATConv>
 void check_fused(const Graph& graph, Index width, const nn::GATOptions& options, std::initializer_list<DType> dtypes) {
   TRACE(options.heads << " heads of " << width << ", dropout " << options.dropout << ", edge_dim " << options.edge_dim
                       << ", self loops " << options.add_self_loops);
   const Fields expected = [&] {
     const OnCpu cpu;
-    return run(graph, width, options, DType::float64, Route::composed);
+    return run<Layer>(graph, width, options, DType::float64, Route::composed);
   }();
   for (const DType dtype : dtypes) {
     // The gradient of a weight is a sum over all edges, whose rounding errors add up like a random walk.
     const double tolerance = rounding(dtype) * std::sqrt(static_cast<double>(graph.num_edges()));
-    for (const auto& [name, result] : run(graph, width, options, dtype, Route::kernel)) {
+    for (const auto& [name, result] : run<Layer>(graph, width, options, dtype, Route::kernel)) {
       EXPECT_TRUE(near(result, expected.at(name), tolerance)) << name << " in " << dtype;
     }
   }
@@ -131,9 +122,10 @@ DEVICE_TEST(FusedGat, HasSecondDerivativesInEveryInputAndWeight) {
   EXPECT_TRUE(passed(gradcheck(function, at, {.order = 2})));
 }
 
-DEVICE_TEST(FusedGat, GivesTheSameGradientWhenItsBackwardPassIsRecorded) {
+template <class Layer>
+void check_recorded_backward() {
   const Graph graph = random_graph(6, 20);
-  const nn::GATConv layer(3, 2, {.heads = 2, .dropout = 0.5});
+  const Layer layer(3, 2, {.heads = 2, .dropout = 0.5});
   const GpuArray x = randn({6, 3});
   const auto loss = [&](const GpuArray& in) {
     seed(4);
@@ -146,6 +138,11 @@ DEVICE_TEST(FusedGat, GivesTheSameGradientWhenItsBackwardPassIsRecorded) {
   Tape outer;
   EXPECT_TRUE(near(grad(loss, outer.watch(x)), plain, 1e-5));
   EXPECT_TRUE(same(rand({5}), next)) << "the backward pass drew random numbers";
+}
+
+DEVICE_TEST(FusedGat, GivesTheSameGradientWhenItsBackwardPassIsRecorded) {
+  check_recorded_backward<nn::GATConv>();
+  check_recorded_backward<nn::GATv2Conv>();
 }
 
 DEVICE_TEST(FusedGat, NeverHoldsAnArrayOfEdgesByFeatures) {
@@ -161,6 +158,42 @@ DEVICE_TEST(FusedGat, NeverHoldsAnArrayOfEdgesByFeatures) {
   Tape tape;
   const GpuArray output = layer(graph, x);
   EXPECT_LT(saved.live_bytes(), 4 * 4 * nodes * heads * width) << "more than node arrays are kept";
+}
+
+DEVICE_TEST(FusedGatV2, MatchesForNarrowAndWideHeads) {
+  const Graph graph = random_graph(9, 30);
+  int number = 0;
+  for (const Shape& shape : std::vector<Shape>{
+           {1, 1}, {3, 1}, {11, 1}, {2, 2}, {1, 7}, {8, 8}, {3, 3}, {2, 20}, {1, 33}, {2, 64}, {1, 133}}) {
+    check_fused<nn::GATv2Conv>(graph, shape[1], variant(shape[0], number++), {DType::float32, DType::float64});
+  }
+}
+
+DEVICE_TEST(FusedGatV2, MatchesWithHubsAtBothEnds) {
+  const Graph graph = on_gpu() ? random_graph(20, 20, 300) : random_graph(500, 4000, 2000);
+  check_fused<nn::GATv2Conv>(graph, 8, variant(2, 0), {DType::float32});
+  check_fused<nn::GATv2Conv>(graph, 3, variant(3, 1), {DType::float64});
+}
+
+DEVICE_TEST(FusedGatV2, HoldsAnArrayOfEdgesByFeaturesOnlyForEdgeFeaturesAndBriefly) {
+  const Index nodes = on_gpu() ? 4 : 100, edges = 100 * nodes, heads = 2, width = 64;
+  const Index node_bytes = 4 * nodes * heads * width, edge_bytes = 4 * edges * heads * width;
+  const Graph graph = random_graph(nodes, edges);
+  const GpuArray x = randn({nodes, 4}), edge_features = randn({edges, 1});
+  const nn::GATv2Conv plain(4, width, {.heads = heads, .dropout = 0.5});
+  const nn::GATv2Conv with_edges(4, width, {.heads = heads, .add_self_loops = false, .edge_dim = 1});
+
+  const MemoryMeter without;
+  grad([&](const GpuArray& in) { return sum(plain(graph, in)) + sum(plain.attend(graph, in).attention); }, x);
+  EXPECT_LT(without.peak_bytes(), edge_bytes / 2);
+  const MemoryMeter with;
+  grad([&](const GpuArray& in) { return sum(with_edges(graph, in, edge_features)); }, x);
+  EXPECT_LT(with.peak_bytes(), 3 * edge_bytes / 2);
+
+  const MemoryMeter saved;  // now without the graph's own tables
+  Tape tape;
+  const Arrays outputs{plain(graph, x), with_edges(graph, x, edge_features)};
+  EXPECT_LT(saved.live_bytes(), 7 * node_bytes) << "more than each layer's sources, targets and output are kept";
 }
 
 }  // namespace
