@@ -1,4 +1,4 @@
-// Graph attention: one layer on a large graph, and a training step on a small one.
+// Graph layers: one on a large graph, and a training step on a small one.
 #include <cstdlib>
 #include <memory>
 #include <string>
@@ -14,12 +14,18 @@ Fields load_cora() {
   return load_npz(std::string(folder) + "/planetoid/cora.npz");
 }
 
-Step gat_layer() {
+// From 64 features to 128.
+template <class Layer>
+Step on_large_graph(const std::shared_ptr<Layer>& layer) {
   const Graph graph = large_graph();
-  const auto layer = std::make_shared<nn::GATConv>(64, 16, nn::GATOptions{.heads = 8});
-  return forward_and_backward({randn({graph.num_nodes(), 64})}, {graph.num_nodes(), 8 * 16},
+  return forward_and_backward({randn({graph.num_nodes(), 64})}, {graph.num_nodes(), 128},
                               [graph, layer](const Arrays& inputs) { return (*layer)(graph, inputs[0]); });
 }
+
+Step gat_layer() { return on_large_graph(std::make_shared<nn::GATConv>(64, 16, nn::GATOptions{.heads = 8})); }
+Step gatv2_layer() { return on_large_graph(std::make_shared<nn::GATv2Conv>(64, 16, nn::GATOptions{.heads = 8})); }
+Step gcn_layer() { return on_large_graph(std::make_shared<nn::GCNConv>(64, 128)); }
+Step sage_layer() { return on_large_graph(std::make_shared<nn::SAGEConv>(64, 128)); }
 
 Step gat_cora() {
   const Fields cora = load_cora();
@@ -36,7 +42,9 @@ Step gat_cora() {
   };
 }
 
-[[maybe_unused]] const bool added = add_workload("gat_layer", gat_layer) && add_workload("gat_cora", gat_cora);
+[[maybe_unused]] const bool added = add_workload("gat_layer", gat_layer) && add_workload("gatv2_layer", gatv2_layer) &&
+                                    add_workload("gcn_layer", gcn_layer) && add_workload("sage_layer", sage_layer) &&
+                                    add_workload("gat_cora", gat_cora);
 
 }  // namespace
 }  // namespace weft::bench
