@@ -11,6 +11,7 @@
 #include "base/fail.hpp"
 #include "base/names.hpp"
 #include "nn/module_slot.hpp"
+#include "nn/state_check.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 
 namespace weft::nn {
@@ -134,19 +135,9 @@ Fields Module::state() const {
 }
 
 void Module::check_matches(const char* op, const Fields& state) const {
-  std::string wrong_names, wrong_shapes;
-  Fields unexpected = state;
-  for (const Slot& slot : slots()) {
-    if (unexpected.erase(slot.name) == 0) {
-      wrong_names += fmt::format("\n  missing: '{}'", slot.name);
-    } else if (const Shape given = state.at(slot.name).shape(), shape = slot.value->shape(); given != shape) {
-      wrong_shapes += fmt::format("\n  wrong shape: '{}' is {}, but should be {}", slot.name, given, shape);
-    }
-  }
-  for (const auto& entry : unexpected) wrong_names += fmt::format("\n  unexpected: '{}'", entry.first);
-  const char* const problem = "the state does not match the module, which is unchanged:";
-  if (!wrong_names.empty()) fail<KeyError>("{}: {}{}{}", op, problem, wrong_names, wrong_shapes);
-  if (!wrong_shapes.empty()) fail<ShapeError>("{}: {}{}", op, problem, wrong_shapes);
+  ExpectedShapes expected;
+  for (const Slot& slot : slots()) expected.emplace_back(slot.name, slot.value->shape());
+  check_state(fmt::format("{}: the state does not match the module, which is unchanged:", op), expected, state);
 }
 
 void Module::load_state(const Fields& state) {

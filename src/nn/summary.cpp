@@ -32,7 +32,7 @@ std::string table_of(const std::vector<Row>& rows) {
 std::string summary(const Module& module) {
   std::vector<Row> rows{{"name", "shape", "count", ""}};
   std::unordered_map<const GpuArray*, std::string> first_names;
-  Index trainable = 0, buffered = 0;
+  Index trainable = 0, frozen = 0, buffered = 0;
   for (const Module::Slot& slot : module.slots()) {
     const Index count = slot.value->size();
     std::string note;
@@ -41,12 +41,15 @@ std::string summary(const Module& module) {
     } else if (!slot.parameter) {
       note = "buffer";
       buffered += count;
+    } else if (slot.parameter->frozen()) {
+      note = "frozen";
+      frozen += count;
     } else {
       trainable += count;
     }
     rows.push_back({slot.name, fmt::format("{}", slot.value->shape()), std::to_string(count), note});
   }
-  return table_of(rows) + fmt::format("{} trainable, {} in buffers\n", trainable, buffered);
+  return table_of(rows) + fmt::format("{} trainable, {} frozen, {} in buffers\n", trainable, frozen, buffered);
 }
 
 }  // namespace weft::nn

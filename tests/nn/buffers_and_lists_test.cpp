@@ -175,17 +175,17 @@ DEVICE_TEST(Summary, ListsEverySlotAndCountsATiedOneOnce) {
   Open model;
   const nn::Linear& encoder = model.add("encoder", nn::Linear(100, 3));
   model.add("decoder", nn::Linear(encoder.parameter("weight"), {.bias = false}));
-  model.add("tail", Counting());
+  model.add("tail", Counting()).scale.freeze();
   EXPECT_EQ(nn::summary(model),
             "name            shape     count\n"
             "encoder.weight  (3, 100)    300\n"
             "encoder.bias    (3)           3\n"
             "decoder.weight  (3, 100)    300  tied to encoder.weight\n"
-            "tail.scale      (2)           2\n"
+            "tail.scale      (2)           2  frozen\n"
             "tail.gain       (2)           2  buffer\n"
             "tail.calls      ()            1  buffer\n"
-            "305 trainable, 3 in buffers\n");
-  EXPECT_EQ(nn::summary(nn::Module()), "name  shape  count\n0 trainable, 0 in buffers\n");
+            "303 trainable, 2 frozen, 3 in buffers\n");
+  EXPECT_EQ(nn::summary(nn::Module()), "name  shape  count\n0 trainable, 0 frozen, 0 in buffers\n");
 }
 
 }  // namespace
