@@ -51,6 +51,13 @@ struct Step {
   }
 };
 
+}  // namespace
+
+template <class Update>
+inline constexpr int resident_blocks<Step<double, Update>> = 2;
+
+namespace {
+
 template <class T>
 struct LaunchSteps {
   const Context& context;
