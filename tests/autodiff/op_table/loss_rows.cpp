@@ -1,32 +1,60 @@
+#include <cmath>
+
 #include "autodiff/op_table/table.hpp"
 #include "weft/nn/losses.hpp"
 
 namespace weft::test {
 namespace {
 
+using nn::binary_cross_entropy_with_logits;
 using nn::cross_entropy;
+using nn::huber_loss;
+using nn::l1_loss;
 using nn::mse_loss;
+using nn::nll_loss;
+
+Host averaged(const Host& losses) { return {{}, {mean_of(losses.values)}}; }
 
 Host mean_surprise(const Hosts& in) {
   const Host totals = fold_axes(in[0], {1}, false, logsumexp_of);
-  const Host losses = tabulate(in[1].shape, [&](const Position& at) {
+  return averaged(tabulate(in[1].shape, [&](const Position& at) {
     return totals.at(at) == -inf ? inf : totals.at(at) - in[0].at({at[0], in[1].index_at(at)});
-  });
-  return {{}, {mean_of(losses.values)}};
+  }));
 }
 
-Host mean_square(const Hosts& in) {
-  return {{}, {mean_of(map(in[0], in[1], [](double a, double b) { return (a - b) * (a - b); }).values)}};
+// With class weights, label 1 ignored, and a smoothing of 0.25 over 3 classes.
+Host smoothed_surprises(const Hosts& in) {
+  return tabulate(in[1].shape, [&](const Position& at) {
+    const auto term = [&](Index label) { return -in[0].at({at[0], at[1], label}) * in[2].at({label}); };
+    return in[1].at(at) == 1 ? 0 : 0.75 * term(in[1].index_at(at)) + 0.25 * (term(0) + term(1) + term(2)) / 3;
+  });
 }
+
+double binary_surprise(double logit, double target) { return std::log1p(std::exp(logit)) - target * logit; }
+
+double huber(double a, double b) { return std::abs(a - b) <= 1 ? (a - b) * (a - b) / 2 : std::abs(a - b) - 0.5; }
 
 Rows rows() {
+  constexpr auto none = nn::Reduction::none;
+  const std::vector<Input> pair{data({n, 2}), data({n, 2})};
   return {
-      {"cross_entropy",
-       CALL(cross_entropy(in[0], in[1])),
-       {logits({n, 3}), indices({n}, 3)},
-       HOST(mean_surprise(in)),
+      {"cross_entropy", CALL(cross_entropy(in[0], in[1])), {logits({n, 3}), indices({n}, 3)}, mean_surprise, floating},
+      {"nll_loss",
+       CALL(nll_loss(in[0], in[1], {in[2], 1, 0.25, none})),
+       {data({n, 2, 3}), indices({n, 2}, 3), finite(positive({3}))},
+       smoothed_surprises,
        floating},
-      {"mse_loss", CALL(mse_loss(in[0], in[1])), {data({n, 2}), data({n, 2})}, HOST(mean_square(in)), floating},
+      {"binary_cross_entropy_with_logits",
+       CALL(binary_cross_entropy_with_logits(in[0], in[1], {.reduction = none})),
+       {finite(data({n, 2})), finite(data({n, 2}))},
+       HOST(map(in[0], in[1], binary_surprise)),
+       floating},
+      {"mse_loss", CALL(mse_loss(in[0], in[1])), pair,
+       HOST(averaged(map(in[0], in[1], [](double a, double b) { return (a - b) * (a - b); }))), floating},
+      {"l1_loss", CALL(l1_loss(in[0], in[1])), pair,
+       HOST(averaged(map(in[0], in[1], [](double a, double b) { return std::abs(a - b); }))), floating},
+      {"huber_loss", CALL(huber_loss(in[0], in[1], {.reduction = none})), pair, HOST(map(in[0], in[1], huber)),
+       floating},
   };
 }
 
@@ -40,6 +68,16 @@ Refusals refusals() {
       REFUSAL("cross_entropy", ShapeError, cross_entropy(ones({2, 3}), array({0, 0}, {2, 1})), "(2, 1)"),
       REFUSAL("cross_entropy", ShapeError, cross_entropy(ones({3}), array({0, 0, 0})), "(3)"),
       REFUSAL("cross_entropy", DTypeError, cross_entropy(ones({2, 3}), zeros({2})), "float32"),
+      REFUSAL("cross_entropy", ShapeError, cross_entropy(ones({}), array({0})), "()"),
+      REFUSAL("cross_entropy", ShapeError, cross_entropy(ones({1, 3}), array({0}), {.weight = ones({2})}), "(2)"),
+      REFUSAL("cross_entropy", ValueError, cross_entropy(ones({1, 3}), array({0}), {.label_smoothing = 2}), "2"),
+      REFUSAL("nll_loss", IndexError, nll_loss(ones({1, 3}), array({3}), {.ignore_index = -1}), "label 3"),
+      REFUSAL("binary_cross_entropy_with_logits", ShapeError, binary_cross_entropy_with_logits(ones({4, 1}), ones({4})),
+              "(4, 1)"),
+      REFUSAL("binary_cross_entropy_with_logits", ShapeError,
+              binary_cross_entropy_with_logits(ones({4, 1}), ones({4, 1}), {.pos_weight = ones({4})}), "pos_weight"),
+      REFUSAL("l1_loss", ShapeError, l1_loss(ones({4, 1}), ones({4})), "(4, 1)", "(4)"),
+      REFUSAL("huber_loss", ValueError, huber_loss(ones({4}), ones({4}), {.delta = 0}), "delta"),
       REFUSAL("mse_loss", ShapeError, mse_loss(ones({4, 1}), ones({4})), "(4, 1)", "(4)"),
   };
 }
