@@ -5,6 +5,7 @@
 #include "weft/array/epochs.hpp"
 #include "weft/graph/batching.hpp"
 #include "weft/graph/block.hpp"
+#include "weft/graph/cluster_loader.hpp"
 #include "weft/graph/edge_transforms.hpp"
 #include "weft/graph/feature_fetcher.hpp"
 #include "weft/graph/feature_store.hpp"

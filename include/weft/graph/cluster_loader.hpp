@@ -1,0 +1,40 @@
+// Training on a few parts of a graph at a time, as in Cluster-GCN (Chiang et al., 2019).
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "weft/array/epochs.hpp"
+#include "weft/graph/partition.hpp"
+#include "weft/graph/subgraph.hpp"
+#include "weft/kernels/devices.hpp"
+
+namespace weft {
+
+struct ClusterLoaderOptions {
+  Index parts_per_batch = 1;
+  /// Whether each epoch groups and orders the parts anew.
+  bool shuffle = false;
+  /// Without one, it is drawn from this thread's random stream when the loader is built.
+  std::optional<std::uint64_t> seed = {};
+  /// Where the batches go. The graph and its fields may be anywhere.
+  Device device = default_device();
+  Shard shard = {};
+};
+
+/// A batch is the subgraph of a few parts: their nodes, part after part, with every directed edge between them and
+/// every field. It takes time in proportion to its own size. The partition need not come from `partition`.
+class ClusterLoader : public Loader<Subgraph> {
+ public:
+  ClusterLoader(const FeaturedGraph& data, const Partition& partition, const ClusterLoaderOptions& options = {});
+
+ private:
+  class Clusters;
+  Pass start(detail::Epoch epoch) const override;
+
+  std::shared_ptr<const Clusters> clusters_;
+  Device device_;
+};
+
+}  // namespace weft
