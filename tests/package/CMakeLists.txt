@@ -2,7 +2,7 @@ set(scratch "${CMAKE_CURRENT_BINARY_DIR}/scratch")
 add_test(NAME package.build COMMAND "${CMAKE_COMMAND}"
   "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DBUILD=${PROJECT_BINARY_DIR}" "-DSCRATCH=${scratch}"
   "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}" "-DWITH_CUDA=$<TARGET_EXISTS:weft_cuda>"
-  -P "${CMAKE_CURRENT_SOURCE_DIR}/build_consumer.cmake")
+  "-DWITH_MPI=$<TARGET_EXISTS:weft_distributed>" -P "${CMAKE_CURRENT_SOURCE_DIR}/build_consumer.cmake")
 set_tests_properties(package.build PROPERTIES FIXTURES_SETUP package)
 
 # Runs a scenario, with the further arguments as its environment. Its last line must be `verdict`.
@@ -25,3 +25,8 @@ endforeach()
 # Never built: it gives the scenarios compile commands, for clang-tidy and editors.
 add_library(weft_scenarios OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(weft_scenarios PRIVATE weft)
+
+if(TARGET weft_distributed)
+  add_scenario_run(package.distributed ranks "rank 0 of 1: ok")
+  target_sources(weft_scenarios PRIVATE consumer/distributed/ranks.cpp)
+endif()

@@ -1,0 +1,112 @@
+// What every transport shares. Before any data moves, the ranks compare what they are about to do, as text: the op,
+// then its arguments, each ended by a null. A rank that leaves takes part in one last comparison, so nobody waits for
+// it.
+#include "weft/distributed/communicator.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+#include "autodiff/record.hpp"
+#include "base/fail.hpp"
+#include "distributed/transports.hpp"
+
+namespace weft::distributed {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// In the place of an op.
+constexpr std::string_view finished = "(finished)", failed = "(failed)";
+
+std::string joined(std::string_view op, const Words& arguments) {
+  std::string text = std::string(op) + '\0';
+  for (const std::string& argument : arguments) text += argument + '\0';
+  return text;
+}
+
+Words words_of(const std::string& text) {
+  Words words;
+  std::istringstream stream(text);
+  for (std::string word; std::getline(stream, word, '\0');) words.push_back(word);
+  return words;
+}
+
+std::string doing(const std::string& op) { return op == finished ? "has finished" : "calls " + op; }
+
+std::string describe(const char* op, const GpuArray& x) {
+  if (is_tracked(x)) {
+    fail<TapeError>(
+        "{}: the value is tracked by a recording tape, but no gradient can cross ranks; pass stop_gradient(x)", op);
+  }
+  return fmt::format("{} of shape {}", x.dtype(), x.shape());
+}
+
+[[noreturn]] void fail_on_arguments(const std::vector<Words>& calls) {
+  const Words& first = calls.front();
+  const auto other = std::find_if(calls.begin(), calls.end(), [&](const Words& call) { return call != first; });
+  const auto [ours, theirs] = std::mismatch(first.begin(), first.end(), other->begin(), other->end());
+  fail<ShapeError>("{}: the ranks disagree: rank 0 has {}, but rank {} has {}", first.front(),
+                   ours == first.end() ? "no more" : *ours, other - calls.begin(),
+                   theirs == other->end() ? "no more" : *theirs);
+}
+
+}  // namespace
+
+void Communicator::agree(const std::string& op, const std::vector<std::string>& arguments) {
+  if (!ending_.empty()) throw RankError(ending_);
+  const Words texts = differing_texts(joined(op, arguments), true);
+  if (texts.empty()) return;
+
+  std::vector<Words> calls(texts.size());
+  std::transform(texts.begin(), texts.end(), calls.begin(), words_of);
+  for (Index rank = 0; rank < size_ && ending_.empty(); ++rank) {
+    if (calls[rank][0] == failed) ending_ = fmt::format("rank {} failed: {}", rank, calls[rank].back());
+  }
+  for (Index rank = 1; rank < size_ && ending_.empty(); ++rank) {
+    if (calls[rank][0] == calls[0][0]) continue;
+    ending_ = fmt::format("the ranks are out of step: rank 0 {}, but rank {} {}", doing(calls[0][0]), rank,
+                          doing(calls[rank][0]));
+  }
+  if (!ending_.empty()) throw RankError(ending_);
+  fail_on_arguments(calls);
+}
+
+void Communicator::barrier() { agree("barrier", {}); }
+
+GpuArray Communicator::sum(const GpuArray& x) {
+  agree("sum", {describe("sum", x)});
+  const GpuArray terms = is_floating(x.dtype()) ? x : raw::cast(x, DType::int64);
+  return raw::detached(x.size() == 0 ? terms : sum_over_ranks(terms));
+}
+
+GpuArray Communicator::broadcast(const GpuArray& x, Index root) {
+  agree("broadcast", {describe("broadcast", x), fmt::format("root {}", root)});
+  if (root < 0 || root >= size_) fail<ValueError>("broadcast: there is no rank {} among {}", root, size_);
+  return raw::detached(x.size() == 0 ? x : copy_from_rank(x, root));
+}
+
+void Communicator::report_failure(const std::string& message) noexcept {
+  if (!ending_.empty()) return;  // the others know
+  try {
+    differing_texts(joined(failed, {message}), false);
+  } catch (const std::exception&) {
+    // They are busy. The launcher ends them when this process exits, and the first error is the one to tell.
+  }
+}
+
+void run(const std::function<void(Communicator&)>& body) {
+  const std::unique_ptr<Transport> world = connect();
+  try {
+    body(*world);
+    world->agree(std::string(finished), {});
+  } catch (const std::exception& error) {
+    world->report_failure(error.what());
+    throw;
+  } catch (...) {
+    world->report_failure("an exception that is not a std::exception");
+    throw;
+  }
+  world->close();
+}
+
+}  // namespace weft::distributed

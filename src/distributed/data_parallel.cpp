@@ -1,0 +1,118 @@
+#include "weft/distributed/data_parallel.hpp"
+
+#include <cmath>
+#include <map>
+
+#include "array/raw.hpp"
+#include "autodiff/parameter_access.hpp"
+#include "base/fail.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/views.hpp"
+
+namespace weft::distributed {
+namespace {
+
+// Positions of arrays that travel together.
+using Bucket = std::vector<std::size_t>;
+
+// By shapes and dtypes alone, so that ranks with different devices find the same.
+std::vector<Bucket> plan_buckets(const Arrays& arrays, Index most_bytes) {
+  struct Open {
+    std::size_t bucket;
+    Index bytes;
+  };
+  std::vector<Bucket> buckets;
+  std::map<DType, Open> open;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    const DType dtype = arrays[i].dtype();
+    const Index bytes = arrays[i].size() * element_size(dtype);
+    if (!open.contains(dtype) || open[dtype].bytes + bytes > most_bytes) {
+      open[dtype] = {buckets.size(), 0};
+      buckets.emplace_back();
+    }
+    buckets[open[dtype].bucket].push_back(i);
+    open[dtype].bytes += bytes;
+  }
+  return buckets;
+}
+
+// Replaces each array with its stretch of exchange(the vector that joins its bucket).
+Arrays exchanged_in_buckets(Arrays arrays, Index most_bytes, const std::function<GpuArray(GpuArray)>& exchange) {
+  for (const Bucket& bucket : plan_buckets(arrays, most_bytes)) {
+    Arrays pieces;
+    std::vector<Index> sizes;
+    for (const std::size_t i : bucket) {
+      sizes.push_back(arrays[i].size());
+      pieces.push_back(reshape(arrays[i], {sizes.back()}).to(arrays[bucket.front()].device()));
+    }
+    pieces = split(exchange(vcat(pieces)), sizes);
+    for (std::size_t k = 0; k < bucket.size(); ++k) arrays[bucket[k]] = reshape(pieces[k], arrays[bucket[k]].shape());
+  }
+  return arrays;
+}
+
+std::string describe(const std::string& name, const GpuArray& x) {
+  return fmt::format("{} as {} of shape {}", name, x.dtype(), x.shape());
+}
+
+void check_options(const AverageOptions& options) {
+  if (!std::isfinite(options.weight) || options.weight < 0) {
+    fail<ValueError>("average_gradients: the weight must be finite and at least 0, not {}", options.weight);
+  }
+  if (options.bucket_bytes < 1) {
+    fail<ValueError>("average_gradients: bucket_bytes must be at least 1, not {}", options.bucket_bytes);
+  }
+}
+
+}  // namespace
+
+void broadcast_state(Communicator& world, nn::Module& model, Index root) {
+  Fields state = model.state();
+  Arrays values;
+  std::vector<std::string> arguments{fmt::format("root {}", root)};
+  for (const auto& [name, value] : state) {
+    values.push_back(value);
+    arguments.push_back(describe("'" + name + "'", value));
+  }
+  world.agree("broadcast_state", arguments);
+  if (root < 0 || root >= world.size())
+    fail<ValueError>("broadcast_state: there is no rank {} among {}", root, world.size());
+
+  values = exchanged_in_buckets(std::move(values), AverageOptions().bucket_bytes,
+                                [&](const GpuArray& bucket) { return world.broadcast(bucket, root); });
+  // As copies: a view would keep its whole bucket alive, and could not be updated in place.
+  auto value = values.begin();
+  for (auto& entry : state) raw::make_writable(entry.second = *value++);
+  model.load_state(state);
+}
+
+Gradients average_gradients(Communicator& world, const Parameters& parameters, const Gradients& gradients,
+                            const AverageOptions& options) {
+  check_options(options);
+  std::vector<std::string> arguments{fmt::format("buckets of {} bytes", options.bucket_bytes)};
+  std::vector<double> census;  // whether this rank uses each parameter, then its weight
+  for (const Parameter& parameter : parameters) {
+    arguments.push_back(describe(fmt::format("parameter {}", census.size()), stored_value(parameter)));
+    census.push_back(gradients.contains(parameter) ? 1 : 0);
+  }
+  census.push_back(options.weight);
+  world.agree("average_gradients", arguments);
+  census = world.sum(array(census, Device::cpu())).to_vector<double>();
+  if (std::isinf(census.back())) fail<ValueError>("average_gradients: the sum of the ranks' weights overflows");
+  const double share = options.weight > 0 ? options.weight / census.back() : 0;
+
+  Parameters used;
+  Arrays own;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (census[i] == 0) continue;
+    const bool counts = share > 0 && gradients.contains(parameters[i]);
+    used.push_back(parameters[i]);
+    own.push_back(counts ? gradients[parameters[i]] : zeros_like(stored_value(parameters[i])));
+  }
+  return {used, exchanged_in_buckets(std::move(own), options.bucket_bytes,
+                                     [&](GpuArray bucket) { return world.sum(std::move(bucket) * share); })};
+}
+
+}  // namespace weft::distributed
