@@ -60,6 +60,16 @@ DEVICE_TEST(PointGraphs, TakeTheEdgeCases) {
   EXPECT_EQ(knn_graph(zeros({0, 3}), 2).num_nodes(), 0);
 }
 
+CPU_TEST(PointGraphs, MatchBruteForceOnLinesAndAtManyScales) {
+  constexpr Index count = 400;
+  const GpuArray along = rand({count}, DType::float64), line = (randint(0, 3, {count}) * 1000).to(DType::float64);
+  for (const GpuArray& points : {stack({line, along}, 1), exp(rand({count, 2}, DType::float64) * 12)})
+    EXPECT_EQ(pairs_of(knn_graph(points, 20)), by_brute_force(points, IdList(count), inf, 20, false));
+  // Two doubles with none between them.
+  const GpuArray twins = (arange(40) < 20).to(DType::float64) * 0x1p-52 + 1;
+  EXPECT_EQ(radius_graph(twins, 0x1p-52).num_edges(), 2 * 20 * 19);
+}
+
 // A search that met every copy would take 10^10 steps.
 CPU_TEST(PointGraphs, StopEarlyAmongCopiesOfOnePoint) {
   const Graph graph = knn_graph(zeros({100'000, 2}), 2);

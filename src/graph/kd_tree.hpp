@@ -1,0 +1,46 @@
+// A k-d tree that halves the widest extent of the points themselves. nanoflann 1.4 halves that of their cell, which
+// makes its searches near quadratic when the points lie on a few lines or planes.
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "graph/host_edges.hpp"
+
+namespace weft {
+
+class KdTree {
+ public:
+  // Over the rows `ids` of a row-major matrix with `width` columns. There is at least one of each.
+  KdTree(std::span<const double> matrix, Index width, std::span<const Index> ids);
+
+  // The rows, in an order that keeps close ones together.
+  const Ids& ids() const { return ids_; }
+
+  // Squared distances and rows.
+  using Neighbours = std::vector<std::pair<double, Index>>;
+  // Fills `found` with the other rows nearest to ids()[place], nearest first: at most `limit`, which is at least 1, and
+  // each nearer than the radius.
+  void find_nearest(Index place, Index limit, double squared_radius, Neighbours& found) const;
+
+ private:
+  struct Search;
+  // The places from `begin` up to `end`. Unless it is a leaf, its lower half is the next node.
+  struct Node {
+    Index begin, end;
+    Index upper_half = 0;  // 0 in a leaf
+    Index axis = 0;
+    double lower_ends = 0, upper_starts = 0;  // on that axis
+  };
+
+  void add_nodes(const double* matrix, Index begin, Index end);
+  void visit(Index node, Search& search) const;
+
+  Index width_;
+  Ids ids_;
+  std::vector<double> points_;  // in the order of ids_
+  std::vector<Node> nodes_;
+};
+
+}  // namespace weft
