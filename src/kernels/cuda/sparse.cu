@@ -113,6 +113,13 @@ struct SumHeads : EdgeReader<F, T, N> {
   }
 };
 
+}  // namespace
+
+template <class F, class T, int N>
+constexpr int resident_blocks<FoldEdges<SumHeads<F, T, N>>> = N == 1 ? 3 : 2;
+
+namespace {
+
 // Calls visitor.operator()<T, N>() with the widest packs that the operands, and any further array of features, allow.
 template <class Visitor>
 void visit_operands(DType dtype, const EdgeOperands& in, const void* further, const Visitor& visitor) {
