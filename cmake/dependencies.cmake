@@ -3,7 +3,6 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(ZLIB REQUIRED)
-find_path(WEFT_NANOFLANN_INCLUDE_DIR nanoflann.hpp REQUIRED)
 
 # Debian's CMake packages for oneDNN and libzip ask for files that the libraries do not need, so find those by name.
 function(weft_find_library target library header)

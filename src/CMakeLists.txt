@@ -24,7 +24,6 @@ target_link_libraries(weft PRIVATE
   $<BUILD_INTERFACE:weft_internals> hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
   nlohmann_json::nlohmann_json ZLIB::ZLIB
   weft_dependency::dnnl weft_dependency::metis weft_dependency::openblas weft_dependency::zip)
-target_include_directories(weft SYSTEM PRIVATE "${WEFT_NANOFLANN_INCLUDE_DIR}")
 # Calls within the library are direct. The maths flags let loops vectorise, and change no result.
 target_compile_options(weft PRIVATE -fno-semantic-interposition -fno-math-errno -fno-trapping-math)
 target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
