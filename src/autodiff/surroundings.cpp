@@ -1,5 +1,6 @@
 #include "autodiff/surroundings.hpp"
 
+#include <algorithm>
 #include <optional>
 
 #include "autodiff/parameter_access.hpp"
@@ -67,14 +68,14 @@ GpuArray read_buffer(const BufferSlot& slot) {
 
 void write_buffer(const BufferSlot& slot, GpuArray value) {
   auto& scopes = open_scopes();
-  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-    if (std::holds_alternative<Replaying>(*scope)) return;
-    if (auto* rehearsal = std::get_if<Rehearsing>(&*scope)) {
-      rehearsal->written[slot] = std::move(value);
-      return;
-    }
+  const auto taker = std::find_if(scopes.rbegin(), scopes.rend(), [](const Surrounding& scope) {
+    return std::holds_alternative<Replaying>(scope) || std::holds_alternative<Rehearsing>(scope);
+  });
+  if (taker == scopes.rend()) {
+    *slot = std::move(value);
+  } else if (auto* rehearsal = std::get_if<Rehearsing>(&*taker)) {
+    rehearsal->written[slot] = std::move(value);
   }
-  *slot = std::move(value);
 }
 
 bool read_mode(bool mode) {
