@@ -21,7 +21,6 @@ using Edge = InNeighbors::Edge;
 using kernels::cpu::parallel_for;
 
 constexpr Index most_edges = std::numeric_limits<Id>::max();
-constexpr Index targets_ahead = 4;  // whose edges are fetched meanwhile
 
 GpuArray host_ids(const Shape& shape, DType dtype) {
   return raw::empty("NeighborSampler", shape, dtype, Device::cpu());
@@ -61,40 +60,41 @@ std::vector<double> checked_weights(const std::string& owner, const GpuArray& we
   return sorted;
 }
 
-// Chooses among the edges into one target after another. Its choices are positions among those edges.
+// The edges into a target, as positions among all the edges.
+struct Range {
+  Id first, count;
+};
+
+// Chooses edges for one target after another. Unless they have weights or exclusions, it never looks at them.
 class Chooser {
  public:
-  Chooser(const InNeighbors& neighbors, std::span<const Id> targets, const Draw& draw)
-      : neighbors_(neighbors), targets_(targets), draw_(draw) {}
+  Chooser(const Edge* edges, const double* weights, const Draw& draw) : edges_(edges), weights_(weights), draw_(draw) {}
 
   // Turns to a target, and returns the number of edges that it gets.
-  Index visit(Index place) {
-    edges_ = neighbors_.into(targets_[place]);
-    weights_ = neighbors_.weights_into(targets_[place]);
+  Index visit(Index place, Range range) {
+    range_ = range;
     const auto excluded = excluded_at(static_cast<Id>(place));
     is_filtered_ = weights_ != nullptr || !excluded.empty();
     if (is_filtered_) list_candidates(excluded);
-    const Index available = is_filtered_ ? std::ssize(candidates_) : std::ssize(edges_);
-    if (draw_.fanout < 0 || available == 0) return available;
-    return draw_.replace ? draw_.fanout : std::min(draw_.fanout, available);
+    available_ = is_filtered_ ? std::ssize(candidates_) : range.count;
+    if (draw_.fanout < 0 || available_ == 0) return available_;
+    return draw_.replace ? draw_.fanout : std::min(draw_.fanout, available_);
   }
 
   // `chosen` has the size that `visit` returned.
   void choose(RandomWords random, std::span<Id> chosen) {
-    const Index available = is_filtered_ ? std::ssize(candidates_) : std::ssize(edges_), count = std::ssize(chosen);
     const bool replace = draw_.replace && draw_.fanout >= 0;
-    if (count == 0) return;
-    if (count == available && !replace) {
+    if (chosen.empty()) return;
+    if (std::ssize(chosen) == available_ && !replace) {
       std::iota(chosen.begin(), chosen.end(), 0);
     } else if (weights_ != nullptr) {
       replace ? weighted_with_repeats(random, chosen) : weighted_subset(random, chosen);
     } else if (replace) {
-      for (Id& choice : chosen) choice = random.below(available);
+      for (Id& choice : chosen) choice = random.below(available_);
     } else {
-      uniform_subset(random, available, chosen);
+      uniform_subset(random, chosen);
     }
-    if (!is_filtered_) return;
-    for (Id& choice : chosen) choice = candidates_[choice];
+    for (Id& choice : chosen) choice = is_filtered_ ? candidates_[choice] : range_.first + choice;
   }
 
  private:
@@ -107,7 +107,7 @@ class Chooser {
 
   void list_candidates(std::span<const ExcludedEdge> excluded) {
     candidates_.clear();
-    for (Id i = 0; i < std::ssize(edges_); ++i) {
+    for (Id i = range_.first; i < range_.first + range_.count; ++i) {
       if (weights_ != nullptr && weights_[i] == 0) continue;
       if (!excluded.empty() &&
           std::binary_search(excluded.begin(), excluded.end(), ExcludedEdge{excluded[0].place, edges_[i].source})) {
@@ -118,8 +118,8 @@ class Chooser {
   }
 
   // Floyd's algorithm costs the square of the count, and a partial shuffle the degree.
-  void uniform_subset(RandomWords& random, Index available, std::span<Id> chosen) {
-    const Index count = std::ssize(chosen);
+  void uniform_subset(RandomWords& random, std::span<Id> chosen) {
+    const Index count = std::ssize(chosen), available = available_;
     if (count * count <= 16 * available) {
       for (Index i = 0, last = available - count; i < count; ++i, ++last) {
         const Id choice = random.below(last + 1);
@@ -163,12 +163,12 @@ class Chooser {
     }
   }
 
-  const InNeighbors& neighbors_;
-  std::span<const Id> targets_;
+  const Edge* edges_;
+  const double* weights_;  // or null
   const Draw& draw_;
 
-  std::span<const Edge> edges_;
-  const double* weights_ = nullptr;
+  Range range_ = {};
+  Index available_ = 0;
   bool is_filtered_ = false;  // whether only the candidates may be chosen
   std::vector<Id> candidates_, deck_;
   std::vector<double> values_;
@@ -191,12 +191,21 @@ InNeighbors::InNeighbors(std::string owner, const Graph& graph, const std::optio
 }
 
 DrawnEdges InNeighbors::draw(std::span<const Id> targets, const Draw& draw) const {
-  constexpr Index work_to_count = 8, work_per_edge = 16;
+  // Reads at random take most of the time, so they have loops of their own, in which many are under way at once.
+  constexpr Index work_to_count = 8, work_per_edge = 16, edges_ahead = 32;
   const Index count = std::ssize(targets);
+  const double* weights = weights_.empty() ? nullptr : weights_.data();
+  std::vector<Range> ranges(count);
   std::vector<Index> starts(count + 1);
   parallel_for(count, work_to_count, [&](Index begin, Index end) {
-    Chooser chooser(*this, targets, draw);
-    for (Index place = begin; place < end; ++place) starts[place + 1] = std::min(chooser.visit(place), most_edges + 1);
+    for (Index place = begin; place < end; ++place) {
+      const Id* offset = offsets_ + targets[place];
+      ranges[place] = {offset[0], offset[1] - offset[0]};
+    }
+    Chooser chooser(edges_, weights, draw);
+    for (Index place = begin; place < end; ++place) {
+      starts[place + 1] = std::min(chooser.visit(place, ranges[place]), most_edges + 1);
+    }
   });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   const Index total = starts.back();
@@ -210,18 +219,18 @@ DrawnEdges InNeighbors::draw(std::span<const Id> targets, const Draw& draw) cons
   Id *sources = raw::data<Id>(drawn.sources), *places = raw::data<Id>(drawn.places);
   auto* edge_ids = raw::data<Index>(drawn.edge_ids);
   parallel_for(count, (total / count + 1) * work_per_edge, [&](Index begin, Index end) {
-    Chooser chooser(*this, targets, draw);
+    Chooser chooser(edges_, weights, draw);
+    Id* chosen = sources;  // until the next loop
     for (Index place = begin; place < end; ++place) {
-      if (place + targets_ahead < end) __builtin_prefetch(into(targets[place + targets_ahead]).data());
-      chooser.visit(place);
-      chooser.choose(RandomWords(draw.key, place), {sources + starts[place], sources + starts[place + 1]});
-      const Edge* edges = into(targets[place]).data();
-      for (Index i = starts[place]; i < starts[place + 1]; ++i) {
-        const Edge edge = edges[sources[i]];
-        sources[i] = edge.source;
-        places[i] = static_cast<Id>(place);
-        edge_ids[i] = edge.id;
-      }
+      chooser.visit(place, ranges[place]);
+      chooser.choose(RandomWords(draw.key, place), {chosen + starts[place], chosen + starts[place + 1]});
+      std::fill(places + starts[place], places + starts[place + 1], static_cast<Id>(place));
+    }
+    for (Index i = starts[begin], last = starts[end]; i < last; ++i) {
+      if (i + edges_ahead < last) __builtin_prefetch(edges_ + chosen[i + edges_ahead]);
+      const Edge edge = edges_[chosen[i]];
+      sources[i] = edge.source;
+      edge_ids[i] = edge.id;
     }
   });
   raw::set_bounds(drawn.places, raw::Bounds{0, count - 1});

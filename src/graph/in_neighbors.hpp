@@ -42,10 +42,6 @@ class InNeighbors {
   InNeighbors(std::string owner, const Graph& graph, const std::optional<GpuArray>& weights = {});
 
   std::span<const Edge> into(Index target) const { return {edges_ + offsets_[target], edges_ + offsets_[target + 1]}; }
-  // In the same order. Null if there are none.
-  const double* weights_into(Index target) const {
-    return weights_.empty() ? nullptr : &weights_[0] + offsets_[target];
-  }
 
   // What a target gets depends on the key and on its place alone.
   DrawnEdges draw(std::span<const Id> targets, const Draw& draw) const;
@@ -55,7 +51,7 @@ class InNeighbors {
   Graph graph_;  // keeps the next two alive
   const Id* offsets_;
   const Edge* edges_;
-  std::vector<double> weights_;
+  std::vector<double> weights_;  // in the order of edges_, if there are any
 };
 
 }  // namespace weft

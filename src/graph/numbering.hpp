@@ -37,16 +37,23 @@ class Numbering {
     return slot;
   }
 
+  // Readies the cache for a call of `number`. Unless it is inlined, g++ may drop it as having no effect.
+  [[gnu::always_inline]] void expect(Id node) const { __builtin_prefetch(&slots_[first_slot(node)]); }
+
   Id node_at(Index place) const { return nodes_[place]; }
   std::vector<Id> nodes() const { return {nodes_.begin(), nodes_.begin() + count_}; }
 
  private:
   static constexpr Id unused = -1;
 
-  Id& slot_of(Id node) {
-    if (shift_ == 0) return slots_[node];
+  std::size_t first_slot(Id node) const {
     constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    std::size_t slot = node * golden_ratio >> shift_;
+    return shift_ == 0 ? node : node * golden_ratio >> shift_;
+  }
+
+  Id& slot_of(Id node) {
+    std::size_t slot = first_slot(node);
+    if (shift_ == 0) return slots_[slot];
     while (slots_[slot] != unused && nodes_[slots_[slot]] != node) slot = (slot + 1) & (slots_.size() - 1);
     return slots_[slot];
   }

@@ -43,15 +43,17 @@ std::optional<Value> entry_of(const std::map<EdgeType, Value>& entries, const Ed
 
 // Turns the sources' ids into places. A loop stays a loop also at the second copy of a seed.
 void renumber(const DrawnEdges& edges, Numbering& numbering, bool joins_one_type) {
+  constexpr Index edges_ahead = 16;
   Id* sources = raw::data<Id>(edges.sources);
   const Id* places = raw::data<Id>(edges.places);
   for (Index i = 0, count = edges.sources.size(); i < count; ++i) {
+    if (i + edges_ahead < count) numbering.expect(sources[i + edges_ahead]);
     const bool is_loop = joins_one_type && sources[i] == numbering.node_at(places[i]);
     sources[i] = is_loop ? places[i] : numbering.number(sources[i]);
   }
 }
 
-// Each edge i of `places` and `sources` below `count`.
+// Adds the first `count` of these edges.
 void exclude(std::vector<ExcludedEdge>& excluded, const std::vector<Id>& places, const std::vector<Id>& sources,
              Index count) {
   for (Index i = 0; i < count; ++i) excluded.push_back({places[i], sources[i]});

@@ -69,7 +69,7 @@ CPU_TEST(Pipeline, ThrowsAStagesOwnErrorInItsTurnAndCanGoOn) {
 
 CPU_TEST(Pipeline, LetsGoOfItsBatchesWhereverItIsLeft) {
   const auto token = std::make_shared<int>();
-  auto pipeline = numbers(6).then([&](Index) { return token; }).prefetch().prefetch(1);
+  auto pipeline = numbers(6).then([&](Index) { return std::shared_ptr(token); }).prefetch().prefetch(1);
   for (int round = 0; round < 60; ++round) {
     int left = round % 6;
     for (const auto& batch : pipeline) {

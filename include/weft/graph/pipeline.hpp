@@ -40,6 +40,8 @@ Pipeline<std::vector<Index>> batch_positions(const char* op, Index count, const 
 ///
 /// A batch has a random stream of its own, which depends on the seed, the epoch, the rank and the step alone, and from
 /// which all its stages draw. No tape sees the stages. What one throws reaches the loop in that batch's turn.
+///
+/// `then` and `prefetch` return a copy that counts its own epochs, so compose a pipeline outside the loop over epochs.
 template <class Item>
 class Pipeline : public Loader<Item> {
  public:
