@@ -23,11 +23,10 @@ GpuArray with_loop_weights(const Graph& graph, const GpuArray& weights, double n
   return gather(vcat({weights, full({1}, new_loop, weights.dtype(), weights.device())}), origins);
 }
 
-// For each edge, 1 / sqrt(its source's degree * its target's). A degree of 0 gives 0, with a gradient of 0.
-GpuArray edge_scales(const Graph& graph, const GpuArray& degrees) {
+// A degree of 0 gives 0, with a gradient of 0.
+GpuArray scales_of(const GpuArray& degrees) {
   const GpuArray is_zero = degrees == 0;
-  const GpuArray scales = unsqueeze(where(is_zero, 0, rsqrt(where(is_zero, 1, degrees))), 1);
-  return edge_dot(graph, scales, scales);
+  return unsqueeze(where(is_zero, 0, rsqrt(where(is_zero, 1, degrees))), 1);
 }
 
 void check_degrees(const char* layer, const GpuArray& degrees) {
@@ -53,16 +52,18 @@ detail::Propagation::Propagation(const char* layer, const Graph& graph, const Gp
   if (edge_weights_) {
     const GpuArray degrees = aggregate_edges(graph_, *edge_weights_);
     check_degrees(layer, degrees);
-    edge_weights_ = edge_scales(graph_, degrees) * *edge_weights_;
+    scales_ = scales_of(degrees);
   } else {
-    edge_weights_ = nn::remembered(graph_, std::pair(x.device(), x.dtype()), [&] {
-      return edge_scales(graph_, in_degrees(graph_.to(x.device())).to(x.dtype()));
-    });
+    scales_ = nn::remembered(graph_, std::pair(x.device(), x.dtype()),
+                             [&] { return scales_of(in_degrees(graph_.to(x.device())).to(x.dtype())); });
   }
 }
 
 GpuArray detail::Propagation::operator()(const GpuArray& x) const {
-  return edge_weights_ ? aggregate(graph_, x, *edge_weights_) : aggregate(graph_, x);
+  const auto add_up = [&](const GpuArray& rows) {
+    return edge_weights_ ? aggregate(graph_, rows, *edge_weights_) : aggregate(graph_, rows);
+  };
+  return scales_ ? add_up(x * *scales_) * *scales_ : add_up(x);
 }
 
 }  // namespace weft

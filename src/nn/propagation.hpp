@@ -6,7 +6,8 @@
 
 namespace weft {
 
-// The matrix by which a GCN mixes its nodes, D^-1/2 (A + I) D^-1/2, as a weight for each edge.
+// The matrix by which a GCN mixes its nodes, D^-1/2 (A + I) D^-1/2, kept as its factors. Scaling the rows twice
+// is quicker than fetching a weight for each edge.
 class detail::Propagation {
  public:
   // It works on the device and in the dtype of `x`. `layer` names the caller in errors.
@@ -19,6 +20,7 @@ class detail::Propagation {
  private:
   Graph graph_;
   std::optional<GpuArray> edge_weights_;
+  std::optional<GpuArray> scales_;  // D^-1/2, as a column
 };
 
 }  // namespace weft

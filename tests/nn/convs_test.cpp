@@ -98,6 +98,27 @@ GPU_TEST(Convs, FollowTheFeaturesWithAGraphFromTheHostButNotWithTheirWeights) {
   }
 }
 
+GPU_TEST(Convs, DoNotWaitInASteadyStep) {
+  if (!emulator::is_loaded()) GTEST_SKIP() << "needs the emulated GPU";
+  const GpuArray x = randn({4, 2});
+  for (const Conv& conv : lean_convs(small_graph(), 2)) {
+    gradient_of(conv, x);
+    const emulator::Counters step = emulator::count([&] { gradient_of(conv, x); });
+    EXPECT_EQ(step.synchronizations, 0) << conv.name;
+  }
+}
+
+CPU_TEST(Convs, FormNothingOfEdgesByFeatures) {
+  const Index nodes = 20, edges = 20'000, width = 64, bytes = edges * width * 4;
+  const GpuArray x = randn({nodes, width});
+  for (const Conv& conv : lean_convs({nodes, randint(0, nodes, {edges}), randint(0, nodes, {edges})}, width)) {
+    gradient_of(conv, x);
+    const MemoryMeter meter;
+    gradient_of(conv, x);
+    EXPECT_LT(meter.peak_bytes(), bytes / 2) << conv.name;
+  }
+}
+
 CPU_TEST(Convs, ShareAFreshGraphBetweenThreads) {
   const GpuArray x = randn({4, 2});
   for (const Conv& conv : all_convs(small_graph(), 2)) {
@@ -107,6 +128,30 @@ CPU_TEST(Convs, ShareAFreshGraphBetweenThreads) {
     other.join();
     EXPECT_TRUE(same(ours, theirs)) << conv.name;
   }
+}
+
+DEVICE_TEST(Convs, RunInAChainThatGivesEachTheEdgeArrayThatItTakes) {
+  const Graph graph = small_graph();
+  const GpuArray x = randn({4, 2});
+  const auto check = [&](const GpuArray& edges, auto make_first, bool gcn_takes_them) {
+    seed(2);
+    const auto first = make_first();
+    const nn::GCNConv second(2, 2);
+    const nn::GINConv third(nn::Linear(2, 2));
+    seed(2);
+    nn::Chain chain(make_first(), relu);
+    chain.append(nn::GCNConv(2, 2));
+    chain.append(nn::GINConv(nn::Linear(2, 2)));
+    const GpuArray hidden = relu(first(graph, x, edges));
+    EXPECT_TRUE(same(chain(graph, x, edges),
+                     third(graph, gcn_takes_them ? second(graph, hidden, edges) : second(graph, hidden))));
+  };
+  check(
+      rand({5}), [] { return nn::GatedGraphConv(2, 1); }, true);
+  check(
+      array({0, 1, 1, 0, 0}), [] { return nn::RGCNConv(2, 2, 2); }, false);
+  check(
+      rand({5, 1}), [] { return nn::TransformerConv(2, 2, {.edge_dim = 1}); }, false);
 }
 
 DEVICE_TEST(Convs, RefuseBadOptions) {
