@@ -21,6 +21,12 @@ inline weft::FeaturedGraph read_graph(const std::string& path) {
   return {Graph::from_edge_index(nodes["x"].size(0), read("edge_index")), nodes};
 }
 
+// Scales each row so that its magnitudes add up to 1. A row of zeros stays as it is.
+inline weft::GpuArray normalized_rows(const weft::GpuArray& x) {
+  const weft::GpuArray totals = sum(abs(x), 1, true);
+  return x / where(totals > 0, totals, 1);
+}
+
 // Most edges stay within a community. A node's features only hint at its community, so a model must use its neighbours.
 inline weft::FeaturedGraph planted_communities(weft::Index communities = 5, weft::Index members = 400) {
   using namespace weft;

@@ -6,7 +6,6 @@
 #include <weft/weft.hpp>
 
 #include <iostream>
-#include <limits>
 #include <string>
 
 #include "data.hpp"
@@ -17,8 +16,7 @@ using namespace weft;
 int main(int argc, char** argv) try {
   seed(argc > 2 ? std::stoull(argv[2]) : 0);
   const FeaturedGraph data = argc > 1 ? read_graph(argv[1]) : planted_communities();
-  const GpuArray totals = sum(abs(data.node("x")), 1, true);
-  const GpuArray x = data.node("x") / where(totals > 0, totals, 1), labels = data.node("y");
+  const GpuArray x = normalized_rows(data.node("x")), labels = data.node("y");
   const GpuArray train = nonzero(data.node("train_mask")), validation = nonzero(data.node("val_mask"));
   const Index classes = max(labels).item<Index>() + 1;
 
@@ -29,29 +27,24 @@ int main(int argc, char** argv) try {
     return nn::cross_entropy(gather(model(data.graph(), x), nodes), gather(labels, nodes));
   };
 
-  const int epochs = 1000, patience = 100;
-  double best_loss = std::numeric_limits<double>::infinity();
-  Fields best_weights = model.state();
+  const int epochs = 1000;
+  nn::EarlyStopping stopping({.patience = 100});
   ProgressBar bar(epochs);
-  for (int epoch = 1, best_epoch = 0; epoch <= epochs && epoch - best_epoch <= patience; ++epoch) {
+  for (int epoch = 1; epoch <= epochs; ++epoch) {
     Tape tape;
     adam.step(tape.gradients(loss_on(train)));
 
     const nn::Evaluating without_dropout;
     const auto loss = loss_on(validation).item<double>();
-    if (loss < best_loss) {
-      best_loss = loss;
-      best_epoch = epoch;
-      best_weights = model.state();
-    }
     bar.show(epoch, "validation loss", loss);
+    if (stopping.should_stop(loss, model)) break;
   }
   bar.finish();
 
-  model.load_state(best_weights);
+  stopping.restore(model);
   model.eval();
-  const GpuArray is_right = argmax(model(data.graph(), x), 1) == labels;
-  const auto accuracy = mean(gather(is_right, nonzero(data.node("test_mask")))).item<float>();
+  const GpuArray test = nonzero(data.node("test_mask"));
+  const double accuracy = nn::accuracy(gather(model(data.graph(), x), test), gather(labels, test));
   std::cout << "test accuracy " << 100 * accuracy << "% on " << device_name(x.device()) << '\n';
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
