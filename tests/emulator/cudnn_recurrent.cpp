@@ -33,6 +33,7 @@ struct Layer {
                 projection == hidden && layers == 1 && precision == type,
             "this kind of layer is not emulated");
     require(type == CUDNN_DATA_DOUBLE || maths == CUDNN_FMA_MATH, "this kind of maths allows TF32");
+    require(type != CUDNN_DATA_DOUBLE || maths == CUDNN_DEFAULT_MATH, "float64 takes only CUDNN_DEFAULT_MATH");
     require(flags == CUDNN_RNN_PADDED_IO_ENABLED, "a padded layout needs CUDNN_RNN_PADDED_IO_ENABLED");
     directions = direction == CUDNN_BIDIRECTIONAL ? 2 : 1;
     gates = cell == CUDNN_LSTM ? 4 : cell == CUDNN_GRU ? 3 : 1;

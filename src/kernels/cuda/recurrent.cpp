@@ -53,11 +53,13 @@ class Network {
                        [&](cudnnHandle_t cudnn) { return cudnnSetDropoutDescriptor(none_, cudnn, 0, nullptr, 0, 0); });
     const auto hidden = static_cast<int>(layer.hidden);
     const cudnnDataType_t type = cudnn_type(layer.dtype);
-    // Any other kind of maths allows TF32. A projection as wide as the state means none.
+    // For float32 any other kind allows TF32. For float64 only the default is documented.
+    const cudnnMathType_t maths = type == CUDNN_DATA_FLOAT ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+    // A projection as wide as the state means none.
     check(cudnnSetRNNDescriptor_v8(network_, CUDNN_RNN_ALGO_STANDARD, mode_of(layer.cell), CUDNN_RNN_DOUBLE_BIAS,
                                    layer.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
-                                   CUDNN_LINEAR_INPUT, type, type, CUDNN_FMA_MATH, static_cast<int>(layer.inputs),
-                                   hidden, hidden, 1, none_, CUDNN_RNN_PADDED_IO_ENABLED),
+                                   CUDNN_LINEAR_INPUT, type, type, maths, static_cast<int>(layer.inputs), hidden,
+                                   hidden, 1, none_, CUDNN_RNN_PADDED_IO_ENABLED),
           "describe a recurrent layer");
     context.with_cudnn("size a recurrent layer's weights", [&](cudnnHandle_t cudnn) {
       return cudnnGetRNNWeightSpaceSize(cudnn, network_, &weight_bytes_);
