@@ -18,6 +18,7 @@ constexpr std::size_t steps = Recurrence::steps, h = Recurrence::h, c = Recurren
 // The kernels need something to do, and their libraries count in 32 bits: cuDNN whole arrays, BLAS their sides.
 bool kernels_accept(const Recurrence& recurrence, const Arrays& inputs) {
   const GpuArray& x = inputs[steps];
+  if (x.device().is_gpu() && x.size(0) > Recurrence::most_gpu_steps) return false;
   const Index widest = std::max(x.size(2), recurrence.directions * inputs[Recurrence::first_weight].size(0));
   return x.size() > 0 && x.size(0) * x.size(1) < INT32_MAX / (x.device().is_gpu() ? widest : 1);
 }

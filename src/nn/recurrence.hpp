@@ -22,6 +22,8 @@ struct Recurrence {
   static constexpr std::size_t c = 2;             // the same for an LSTM; otherwise its last axis is empty
   static constexpr std::size_t first_weight = 3;  // inputs only: RecurrentWeights for each layer and direction
 
+  static constexpr Index most_gpu_steps = 65535;  // cuDNN's limit for one call
+
   std::size_t weights_of(Index layer, Index direction) const {
     return first_weight + 4 * (layer * directions + direction);
   }
@@ -29,7 +31,7 @@ struct Recurrence {
   GpuArray steps_within(Index count, Device device) const;
 };
 
-// The definition, in simpler ops.
+// The definition, in simpler ops. Unless it is forced, what is too long for a GPU's kernels goes to them in pieces.
 Arrays composed_recurrence(const Recurrence& recurrence, const Arrays& inputs);
 Arrays recur(const Recurrence& recurrence, const Arrays& inputs);
 

@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <optional>
 
+#include "autodiff/op_call.hpp"
 #include "autodiff/ops/dropout_mask.hpp"
+#include "base/shapes.hpp"
 #include "nn/recurrence.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
@@ -54,6 +57,28 @@ GpuArray run_direction(Cell cell, bool backwards, const GpuArray& x, const GpuAr
   return stack(outputs);
 }
 
+// The same by one fused op for each piece of time. Those run backwards only beside a forward direction, of zeros here.
+GpuArray run_in_pieces(const Recurrence& whole, Index direction, const GpuArray& x, const GpuArray* weights,
+                       State& state) {
+  constexpr Index most = Recurrence::most_gpu_steps;
+  const Index pieces = ceil_div(x.size(0), most), hidden = state.h.size(1);
+  Arrays outputs(pieces);
+  for (Index turn = 0; turn < pieces; ++turn) {
+    const Index piece = direction == 1 ? pieces - 1 - turn : turn;
+    const Index first = piece * most, count = std::min(most, x.size(0) - first);
+    Recurrence part{whole.op, whole.cell, 1, direction + 1, whole.lengths, {kernels::DropoutMask()}};
+    for (Index& length : part.lengths) length = std::clamp<Index>(length - first, 0, count);
+    Arrays inputs{slice(x, 0, first, first + count), stack(Arrays(part.directions, state.h)),
+                  stack(Arrays(part.directions, state.c))};
+    for (int i = 0; i < 4 * direction; ++i) inputs.push_back(zeros_like(weights[i]));
+    inputs.insert(inputs.end(), weights, weights + 4);
+    const Arrays result = recur(part, inputs);
+    state = {select(result[Recurrence::h], 0, direction), select(result[Recurrence::c], 0, direction)};
+    outputs[piece] = slice(result[Recurrence::steps], 2, direction * hidden, (direction + 1) * hidden);
+  }
+  return cat(outputs, 0);
+}
+
 }  // namespace
 
 GpuArray Recurrence::steps_within(Index count, Device device) const {
@@ -65,6 +90,7 @@ Arrays composed_recurrence(const Recurrence& recurrence, const Arrays& inputs) {
   std::optional<GpuArray> within;
   if (!recurrence.lengths.empty()) within = recurrence.steps_within(x.size(0), x.device());
   if (within) x = where(*within, x, 0);
+  const bool in_pieces = x.device().is_gpu() && x.size(0) > Recurrence::most_gpu_steps && !composed_is_forced();
   Arrays final_h, final_c;
   for (Index layer = 0; layer < recurrence.layers; ++layer) {
     x = apply_dropout_mask(x, recurrence.masks[layer]);
@@ -73,7 +99,8 @@ Arrays composed_recurrence(const Recurrence& recurrence, const Arrays& inputs) {
       const Index row = layer * recurrence.directions + direction;
       State state{select(inputs[Recurrence::h], 0, row), select(inputs[Recurrence::c], 0, row)};
       const GpuArray* weights = &inputs[recurrence.weights_of(layer, direction)];
-      halves.push_back(run_direction(recurrence.cell, direction == 1, x, weights, within, state));
+      halves.push_back(in_pieces ? run_in_pieces(recurrence, direction, x, weights, state)
+                                 : run_direction(recurrence.cell, direction == 1, x, weights, within, state));
       final_h.push_back(state.h);
       final_c.push_back(state.c);
     }

@@ -104,6 +104,22 @@ DEVICE_TEST(Recurrent, KernelsAgreeWithTheDefinition) {
   }
 }
 
+// cuDNN takes 65,535 steps at most. One sequence goes beyond them and one does not.
+GPU_TEST(Recurrent, TakesMoreStepsThanCudnn) {
+  const Index steps = 65538;
+  nn::RNN layer(1, 1, {.bidirectional = true});
+  layer.to(DType::float64);
+  const GpuArray x = randn({steps, 2, 1}, DType::float64), h = randn({2, 2, 1}, DType::float64);
+  const auto on = [&](Device device) {
+    layer.to(device);
+    return differentiate(layer, x.to(device), {nn::RNNState{h.to(device)}, {steps - 1, 3}});
+  };
+  const Arrays found = on(x.device()), expected = on(Device::cpu());
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    EXPECT_TRUE(near(found[i].to(Device::cpu()), expected[i], 1e-9)) << i;
+  }
+}
+
 DEVICE_TEST(Recurrent, AnEmptySequenceKeepsItsState) {
   for (const Route route : both_routes) {
     const OnRoute scope(route);
