@@ -141,6 +141,42 @@ CPU_TEST(EdgeList, NeverMistakesAnEdgeForAHeaderOrATitle) {
             (Strings{"#a", "#b", "#c"}));
 }
 
+CPU_TEST(EdgeList, DoubtsTheColumnNumbersThatPandasWrites) {
+  std::string star;
+  for (int leaf = 1; leaf <= 10; ++leaf) star += "0," + std::to_string(leaf) + "\n";
+  for (const std::string& text :
+       Strings{"0,1\n35,40\n", "0\t1\nann\tbob\nbob\tcy\n", "0,1,2\n0.0,1.0,0.5\n", "0,1\n" + star}) {
+    TRACE(text);
+    const Index rows = std::count(text.begin(), text.end(), '\n');
+    EXPECT_ERROR(FormatError, list_of(text), "line 1", "an edge or the names", "header = false or true");
+    EXPECT_EQ(list_of(text, {.format = {.header = false}}).graph.num_edges(), rows);
+    EXPECT_EQ(list_of(text, {.columns = {0, 1}, .format = {.header = true}}).graph.num_edges(), rows - 1);
+  }
+  for (const std::string& text : Strings{"0,1\n", "0,1\n2,3\n", "0,1\n0,1\n1,2\n", "0 1\n35 40\n", star, star + star}) {
+    EXPECT_EQ(list_of(text).graph.num_edges(), std::count(text.begin(), text.end(), '\n')) << text;
+  }
+}
+
+CPU_TEST(EdgeList, LetsNoRemarkMoveTheColumns) {
+  const std::string rows = "1 2 7\n2 3 9\n";
+  for (const std::string comment : {"# weight in km\n", "# source -> target\n", "# Format: source target\n"}) {
+    TRACE(comment);
+    EXPECT_ERROR(FormatError, list_of(comment + rows), "line 1", "may be a remark", "set columns");
+    EXPECT_EQ(edges_of(comment + rows, {.columns = {0, 1}}), (Pairs{{0, 1}, {1, 2}}));
+  }
+  EXPECT_EQ(edges_of("# node node weight\n" + rows), (Pairs{{0, 1}, {1, 2}}));
+  EXPECT_EQ(edges_of("# time src dst\n9 2 1\n", {.columns = {"src", "dst"}}), (Pairs{{1, 0}}));
+  EXPECT_EQ(edges_of("# time,src,dst\n9,2,1\n"), (Pairs{{1, 0}}));
+}
+
+CPU_TEST(EdgeList, RefusesIdsThatWereRounded) {
+  for (const std::string id : {"1.23457E+11", "1.23E+11", "1.23457e+06"}) {
+    EXPECT_ERROR(FormatError, list_of("4,5\n" + id + ",6\n"), "line 2", id, "lost its last digits");
+  }
+  EXPECT_EQ(list_of("1e+07 1.234567e+06\n1.234570000000000000e+11 1e+07\n").node_ids.to_vector<Index>(),
+            (std::vector<Index>{1'234'567, 10'000'000, 123'457'000'000}));
+}
+
 DEVICE_TEST(EdgeList, KeepsIdsOnRequest) {
   const EdgeList list = list_of("3 1\n", {.keep_ids = true});
   EXPECT_EQ(pairs_of(list.graph), (Pairs{{3, 1}}));

@@ -43,6 +43,7 @@ DEVICE_TEST(MatrixMarket, ReadsArraysColumnByColumn) {
   EXPECT_TRUE(holds(dense_of("array real general\n2 3\n1\n2\n0\n4\n5\n6.5\n"), {2, 3}, {1, 0, 5, 2, 4, 6.5}));
   EXPECT_TRUE(holds(dense_of("array integer symmetric\n3 3\n1\n2\n3\n4\n5\n6\n"), {3, 3}, {1, 2, 3, 2, 4, 5, 3, 5, 6}));
   EXPECT_TRUE(holds(dense_of("array real skew-symmetric\n3 3\n1\n2\n3\n"), {3, 3}, {0, -1, -2, 1, 0, -3, 2, 3, 0}));
+  EXPECT_TRUE(holds(dense_of("array unsigned-integer general\n2 1\n3\n4\n"), {2, 1}, {3, 4}));
   EXPECT_TRUE(holds(dense_of("array real general\n0 4\n"), {0, 4}, {}));
   EXPECT_EQ(pairs_of(matrix_of("array real general\n2 2\n0\n2\n3\n0\n").graph()), (Pairs{{1, 0}, {0, 1}}));
 }

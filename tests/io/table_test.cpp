@@ -74,6 +74,7 @@ CPU_TEST(Table, ReadsAFileHoweverItWasSaved) {
                 {"title", "Our people\n" + people},
                 {"padded title", "Our people,,\n,,\n" + people},
                 {"title with a comma", "People, 2024\n\n" + semicolons},
+                {"title as wide as the table", "People, by age, 2024\n\n" + people},
                 {"export details", "Exported:,2024-01-31\nRows:,3\n\n" + people},
                 {"other spellings", "name,height,age\nAnn Lee,15E-1,30.0\nBob,-.25,1.2e+03\nCy,+2.125,007\n"}});
   for (const auto& [name, text] : forms) {
@@ -146,6 +147,9 @@ CPU_TEST(Table, NeverTakesDataForATitle) {
   EXPECT_ERROR(FormatError, table_of("w,x\n1,2,3\n4,5,6\n"), "line 2", "3 fields, but line 1 has 2");
   EXPECT_ERROR(FormatError, table_of("v,w,x\n1,2\n4,5\n"), "line 2", "2 fields, but line 1 has 3");
   EXPECT_TRUE(holds(x_of("My data\n\nw x\n1 2\n3 4\n"), {2}, {2, 4}));
+  EXPECT_TRUE(holds(x_of("Heights\n\nx\n2\n4\n"), {2}, {2, 4}));
+  EXPECT_EQ(table_of("Title\ns,t\n\na,b\nc,d\n").text("s"), (Strings{"a", "c"}));
+  EXPECT_ERROR(FormatError, table_of("s,x\n\na,unknown\n\nb,2\n"), "line 3", "header = true");
 }
 
 CPU_TEST(Table, RefusesRowsThatMayNotBeData) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -52,6 +53,27 @@ bool is_header(const Names& names, const std::vector<Column>& columns) {
   return named_ends(names) || std::any_of(columns.begin(), columns.end(), is_named);
 }
 
+// pandas calls unnamed columns 0, 1 and so on. But many lists start with the edge 0,1, so doubt needs a reason: the
+// ids below are not counted from 0 or 1, or this is the only row of many to be repeated.
+bool may_be_column_numbers(const io::Survey& survey) {
+  constexpr std::size_t many_rows = 10;
+  const auto& rows = survey.rows;
+  if (survey.separator == io::spaces || !survey.comments.empty() || rows.size() < 2) return false;
+  for (Index column = 0; column < survey.width; ++column) {
+    if (rows.front().cells[column] != std::to_string(column)) return false;
+  }
+  std::set<Names> below;
+  bool has_low_id = false;
+  for (auto row = rows.begin() + 1; row != rows.end(); ++row) {
+    below.insert(row->cells);
+    for (std::size_t end = 0; end < std::min<std::size_t>(2, row->cells.size()); ++end) {
+      has_low_id |= row->cells[end] == "0" || row->cells[end] == "1" || row->cells[end] == "2";
+    }
+  }
+  return !has_low_id ||
+         (below.size() >= many_rows && below.size() + 1 == rows.size() && below.contains(rows.front().cells));
+}
+
 Header header_of(const io::Rows& rows, const EdgeListOptions& options) {
   const io::Survey& survey = rows.survey();
   const auto evident = rows.evident_header();
@@ -60,14 +82,14 @@ Header header_of(const io::Rows& rows, const EdgeListOptions& options) {
   if (first.kind(0) != io::Kind::number && is_header(first.cells, options.columns)) return Header::first_row;
   if (evident) return *evident;
   if (is_header(survey.commented_names, options.columns)) return Header::comment;
-  if (!first.is_words()) return Header::none;
+  if (!first.is_words() && !may_be_column_numbers(survey)) return Header::none;
 
   // Words are a header where they stand above ids that are numbers.
   const auto heads_ids = [&](Index end) {
     const Index column = options.columns.empty() ? end : options.columns[end].position.value_or(end);
     return !options.text_ids && column >= 0 && survey.is_mostly_numbers(column, 1);
   };
-  if (heads_ids(0) || heads_ids(1) || named_weight(first.cells) >= 2) return Header::first_row;
+  if (first.is_words() && (heads_ids(0) || heads_ids(1) || named_weight(first.cells) >= 2)) return Header::first_row;
   io::Place{rows.origin(), first.line}.fail(
       fmt::format("{} may be an edge or the names of the columns", io::listed(first.cells)),
       "set header = false or true");
@@ -104,6 +126,15 @@ EdgeColumns default_columns(const io::Rows& rows, Header header) {
   return columns;
 }
 
+// Prose such as "# weight in km" or "# source -> target" can have a word for each column by chance.
+void check_commented_ends(const io::Rows& rows, const EdgeColumns& columns) {
+  if (rows.survey().separator != io::spaces || std::max(columns.source, columns.target) == 1) return;
+  io::Place{rows.origin(), rows.survey().comments.back().line}.fail(
+      fmt::format("{} may be a remark, or put the sources and the targets in columns {} and {}",
+                  io::listed(rows.names()), columns.source, columns.target),
+      "set columns");
+}
+
 }  // namespace
 
 EdgeColumns find_edge_columns(io::Rows& rows, const EdgeListOptions& options) {
@@ -121,6 +152,7 @@ EdgeColumns find_edge_columns(io::Rows& rows, const EdgeListOptions& options) {
     return columns;
   }
   columns = options.columns.empty() ? default_columns(rows, header) : chosen_columns(rows, options.columns);
+  if (options.columns.empty() && header == Header::comment) check_commented_ends(rows, columns);
   const auto is_text = [&](Index column) {
     return options.text_ids ||
            (!options.keep_ids && survey.is_mostly_words(column, header == Header::first_row ? 1 : 0));

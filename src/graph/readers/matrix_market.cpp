@@ -14,7 +14,7 @@ namespace weft {
 namespace {
 
 enum class Format { coordinate, array };
-enum class Field { pattern, integer, real };
+enum class Field { pattern, integer, real, unsigned_integer };
 enum class Symmetry { general, symmetric, skew };
 
 // The banner, the sizes, and then the entries.
@@ -81,7 +81,7 @@ class MatrixFile {
     }
     choice<int>(1, "object", {"matrix"});
     format_ = choice<Format>(2, "format", {"coordinate", "array"});
-    field_ = choice<Field>(3, "field", {"pattern", "integer", "real"});
+    field_ = choice<Field>(3, "field", {"pattern", "integer", "real", "unsigned-integer"});
     symmetry_ = choice<Symmetry>(4, "symmetry", {"general", "symmetric", "skew-symmetric"});
     if (!has_values() && (format_ == Format::array || symmetry_ == Symmetry::skew)) {
       banner().fail("a pattern can be neither an array nor skew-symmetric");
@@ -135,7 +135,7 @@ class MatrixFile {
     if (!has_values()) return {};
     const std::string_view text = words_[fields - 1];
     const io::Number value =
-        field_ == Field::integer ? io::Number::of(text, numbers_.integer(text, place)) : numbers_.read(text, place);
+        field_ == Field::real ? numbers_.read(text, place) : io::Number::of(text, numbers_.integer(text, place));
     if (symmetry_ == Symmetry::skew && row_ == column_ && value.real != 0) {
       place.fail("the diagonal of a skew-symmetric matrix must be zero");
     }

@@ -88,6 +88,13 @@ bool is_doubtful(std::string_view text, char mark) {
   return text.size() >= 5 && text[text.size() - 4] == mark && ungrouped(text, mark).has_value();
 }
 
+// Whether an exponent hides the last digits of a long number, as when a spreadsheet or %g writes 1.23457E+11.
+bool may_be_rounded(const Number& number) {
+  const std::string_view mantissa = number.text.substr(0, number.text.find_first_of("eE"));
+  const auto digits = static_cast<double>(std::count_if(mantissa.begin(), mantissa.end(), is_digit));
+  return digits >= 3 && std::abs(number.real) >= std::pow(10, std::max(digits, 6.0)) && mantissa != number.text;
+}
+
 }  // namespace
 
 std::optional<double> plain_real(std::string_view text) {
@@ -171,6 +178,8 @@ Number NumberReader::read_other(std::string_view cell, const Place& place) {
 
 Index NumberReader::other_integer(std::string_view cell, const Place& place, std::string_view remedy) {
   const auto number = parse(cell, place);
+  // Ids that were rounded would merge.
+  if (number && may_be_rounded(*number)) place.fail(shown(cell) + " may be an integer that has lost its last digits");
   if (number && number->integer) return *number->integer;
   if (number && number->is_in_digits) place.fail(shown(cell) + " does not fit int64", remedy);
   if (kind_of(cell) == Kind::empty) place.fail("the value is missing");

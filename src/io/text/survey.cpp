@@ -1,6 +1,7 @@
 #include "io/text/survey.hpp"
 
 #include <algorithm>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -139,6 +140,13 @@ Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
 
 bool is_lone_word(const SampleRow& row) { return row.count(Kind::word) == 1 && row.is_words(); }
 
+bool heads_numbers(const Survey& found, Index row) {
+  for (Index column = 0; column < found.width; ++column) {
+    if (found.is_mostly_numbers(column, row + 1)) return found.rows[row].is_words();
+  }
+  return false;
+}
+
 // Whether the rows above the one at `start` are a title, which they are only if they cannot be data or the header.
 bool ends_title(const Survey& found, Index start, std::optional<bool> header, Form form) {
   const SampleRows above(found.rows.data(), start);
@@ -160,9 +168,7 @@ bool ends_title(const Survey& found, Index start, std::optional<bool> header, Fo
   }
   if (header == false || (!header && !first.is_words())) return false;
   if (all_above(is_lone_word)) return true;
-  bool heads_numbers = false;
-  for (Index column = 0; column < found.width; ++column) heads_numbers |= found.is_mostly_numbers(column, start + 1);
-  return first.is_words() && heads_numbers &&
+  return heads_numbers(found, start) &&
          all_above([](const SampleRow& row) { return row.kind(0) == Kind::word || row.kind(0) == Kind::empty; });
 }
 
@@ -170,9 +176,11 @@ void drop_title(Survey& found, std::optional<bool> header, Form form) {
   auto& rows = found.rows;
   const auto is_full = [&](const SampleRow& row) { return row.filled == found.width; };
   Index start = std::find_if(rows.begin(), rows.end(), is_full) - rows.begin();
-  // A title can be as wide as the table. It then takes a blank line, a header and rows of numbers to tell.
-  if (found.width > 1 && start + 2 < std::ssize(rows) && rows[start + 1].line > rows[start].line + 1 &&
-      is_full(rows[start + 1]) && rows[start + 1].is_words() && rows[start + 2].is_numbers()) {
+  // A title can be as wide as the table. It then takes a blank line, a header and numbers below that to tell.
+  const auto follows_gap = [&](Index row) { return rows[row].line > rows[row - 1].line + 1; };
+  if (start + 2 < std::ssize(rows) && follows_gap(start + 1) && is_full(rows[start + 1]) &&
+      heads_numbers(found, start + 1) &&
+      ((found.width > 1 && rows[start + 2].is_numbers()) || (form == Form::table && !follows_gap(start + 2)))) {
     ++start;
   }
   if (start > 0 && ends_title(found, start, header, form)) rows.erase(rows.begin(), rows.begin() + start);
@@ -180,11 +188,14 @@ void drop_title(Survey& found, std::optional<bool> header, Form form) {
   if (!rows.front().fits(found.width) || (!header && rows.front().is_words())) found.width = rows.front().filled;
 }
 
-std::vector<std::string> names_in(const Comment& comment, const Survey& found, bool quotes) {
-  Cells cells(found.separator, quotes);
+std::vector<std::string> names_in(const Comment& comment, const Survey& found, const CsvOptions& options) {
+  Cells cells(found.separator, options.quotes);
   if (cells.split(comment.text) != nullptr) return {};
   SampleRow row = sample_row(comment.line, cells, false);
   if (!row.is_words() || row.filled != found.width) return {};
+  // "node node weight" describes the columns, but does not name them.
+  const std::set<std::string> distinct(row.cells.begin(), row.cells.end());
+  if (!options.header && std::ssize(distinct) < row.count(Kind::word)) return {};
   return std::move(row.cells);
 }
 
@@ -224,7 +235,7 @@ Survey survey(Lines& lines, const CsvOptions& options, Form form) {
 
   drop_title(found, options.header, form);
   std::erase_if(found.comments, [&](const Comment& comment) { return comment.line > found.rows.front().line; });
-  if (!found.comments.empty()) found.commented_names = names_in(found.comments.back(), found, options.quotes);
+  if (!found.comments.empty()) found.commented_names = names_in(found.comments.back(), found, options);
   return found;
 }
 
