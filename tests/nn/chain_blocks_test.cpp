@@ -71,6 +71,31 @@ DEVICE_TEST(ChainOnBlocks, GivesNestedChainsABlockForEachLayer) {
                    gather(model(data.graph(), data.node("x")), batch.seeds), tolerance));
 }
 
+struct Doubled : nn::Chain {
+  Doubled() : Chain(nn::SAGEConv(3, 2)) {}
+  using Chain::operator();
+  GpuArray operator()(const Graph& graph, const GpuArray& x) const { return 2 * Chain::operator()(graph, x); }
+};
+
+struct Counted : nn::Chain {
+  using Chain::operator();
+  GpuArray operator()(const Graph& /*graph*/, const GpuArray& x) { return x + ++calls; }
+  Index calls = 0;
+};
+
+DEVICE_TEST(ChainOnBlocks, KeepsTheOwnCallOfANestedChain) {
+  const FeaturedGraph data = small_data();
+  const GpuArray x = data.node("x");
+  seed(1);
+  const GpuArray expected = relu(2 * nn::SAGEConv(3, 2)(data.graph(), x));
+  seed(1);
+  const nn::Chain model(Doubled(), relu);
+  const MiniBatch batch = every_neighbour(data, 1);
+  EXPECT_TRUE(near(model(data.graph(), x), expected, tolerance));
+  EXPECT_TRUE(near(model(batch.blocks, batch.node_features.at("x")), gather(expected, batch.seeds), tolerance));
+  EXPECT_TRUE(same(nn::Chain(Counted(), relu)(data.graph(), x), relu(x + 1)));
+}
+
 DEVICE_TEST(ChainOnBlocks, SaysWhatDoesNotFit) {
   const MiniBatch batch = every_neighbour(small_data()), short_batch = every_neighbour(small_data(), 1);
   const GpuArray x = batch.node_features.at("x");

@@ -35,7 +35,8 @@ struct InferenceOptions {
 /// A step that can be called with (Graph, GpuArray) is a graph layer, and is handed the graph. It is handed the
 /// caller's edge features too if its takes_edge_features() says so, if it cannot be called without them, or if they are
 /// a vector of floats and its takes_edge_weights() says so. Edge features that no step takes are a ValueError. A module
-/// is registered under its position, as in PyTorch's Sequential.
+/// is registered under its position, as in PyTorch's Sequential. A class that derives from Chain and defines a call of
+/// its own is one step, like any other module.
 class Chain : public Module {
  public:
   template <class... Steps>
@@ -110,10 +111,26 @@ class Chain : public Module {
   template <class Step>
   static constexpr bool runs_with_edges =
       std::is_invocable_r_v<GpuArray, Step&, const Graph&, const GpuArray&, const GpuArray&>;
-  // A class that derives from Chain and defines its own call hides this one.
+
+  // Whether a class's call with these arguments is Chain's own.
+  template <class... Arguments>
+  struct Call {
+    template <class Owner>
+    static std::is_same<Owner, Chain> is_chains(GpuArray (Owner::*)(const Arguments&...) const);
+    template <class Owner>
+    static std::false_type is_chains(GpuArray (Owner::*)(const Arguments&...));
+    template <class Step>
+    static decltype(is_chains(&Step::operator())) is_inherited(int preferred);
+    template <class Step>
+    static std::false_type is_inherited(long fallback);
+  };
+  template <class Step, class... Each>
+  using Inherits = std::conjunction<std::is_base_of<Chain, Step>, decltype(Each::template is_inherited<Step>(0))...>;
+  // Its steps can take its place. That would skip any call that a derived class defines.
   template <class Step>
   static constexpr bool is_plain_chain =
-      std::is_base_of_v<Chain, Step>&& std::is_invocable_v<Step&, const std::vector<Block>&, const GpuArray&>;
+      Inherits<Step, Call<GpuArray>, Call<Graph, GpuArray>, Call<Graph, GpuArray, GpuArray>,
+               Call<std::vector<Block>, GpuArray>, Call<std::vector<Block>, GpuArray, std::string>>::value;
 
   template <class Step>
   static auto wants_features(const Step& step, int /*preferred*/) -> decltype(step.takes_edge_features()) {
