@@ -4,6 +4,7 @@
 
 #include "array/index_plan.hpp"
 #include "array/raw.hpp"
+#include "autodiff/record.hpp"
 #include "base/shapes.hpp"
 #include "io/mapped_npy.hpp"
 #include "kernels/indexing.hpp"
@@ -58,7 +59,9 @@ GpuArray Feature::read(const GpuArray& ids, Device pinned_for) const {
   kernels::Pool* pinned = kernels::backend(pinned_for).memory.pinned_pool();
   if (file_ == nullptr || file_->is_native()) {
     const GpuArray whole = file_ ? file_->whole() : array_;
-    return pinned != nullptr && !whole.device().is_gpu() ? gather_to(*pinned, whole, ids) : gather(whole, ids);
+    // No tape could follow rows into pinned memory.
+    if (pinned == nullptr || whole.device().is_gpu() || is_tracked(whole)) return gather(whole, ids);
+    return gather_to(*pinned, whole, ids);
   }
   const GpuArray rows = raw::reshape(file_->convert(gather(file_->bytes_by_row(), raw::reshape(ids, {ids.size()}), 1)),
                                      checked_splice("FeatureStore", shape(), 0, 1, ids.shape()));

@@ -135,6 +135,7 @@ Stages Stages::prefetch(Index depth) const {
 }
 
 std::function<Stages::Item(Index)> Stages::start(Epoch epoch) const {
+  random_stream();  // threads get their unseeded streams in turn, and the caller's must not depend on a prefetch
   return [producer = Link::producer(last_.get(), std::move(epoch))](Index step) { return producer(step).item; };
 }
 

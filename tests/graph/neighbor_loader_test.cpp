@@ -1,8 +1,10 @@
 #include "weft/graph/neighbor_loader.hpp"
 
 #include <algorithm>
+#include <future>
 #include <set>
 
+#include "array/random_stream.hpp"
 #include "emulator/counters.hpp"
 #include "graph/batches.hpp"
 #include "io/files.hpp"
@@ -69,6 +71,31 @@ GPU_TEST(NeighborLoader, StagesFeaturesInPinnedMemory) {
   const FeatureFetcher unpinned(graph, store, {.node_features = {"x"}});
   EXPECT_EQ(pageable_uploads(batch_seeds(arange(3)).then(NeighborSampler(graph, {{1}})).then(unpinned).then(CopyTo())),
             1);
+}
+
+DEVICE_TEST(FeatureFetcher, PassesGradientsOnWhateverItIsPinnedFor) {
+  const Graph graph(3, array({2}), array({0}));
+  Tape tape;
+  const GpuArray x = tape.watch(ones({3}, DType::float32, Device::cpu()));
+  FeatureStore store;
+  store.add(FeatureKey::node("x"), x);
+  const FeatureFetcher fetcher(graph, store, {.node_features = {"x"}, .pinned_for = default_device()});
+  const MiniBatch batch = fetcher(NeighborSampler(graph, {{1}})(array({0}))).to(default_device());
+  EXPECT_TRUE(holds(tape.gradients(sum(batch.node_features.at("x")))[x], {3}, {1, 0, 1}));
+}
+
+CPU_TEST(NeighborLoader, LeavesAnUnseededCallerItsOwnStream) {
+  const FeaturedGraph data = random_data();
+  // New threads' streams lie at equal distances.
+  const auto stream_of_new_thread = [&](Index prefetch) {
+    const auto after_an_epoch = [&] {
+      next_epoch(loader_of(data, {.fanouts = {1}, .seed = 1, .prefetch = prefetch}));
+      return random_stream().draw;
+    };
+    return std::async(std::launch::async, after_an_epoch).get();
+  };
+  const auto first = stream_of_new_thread(0), second = stream_of_new_thread(0), third = stream_of_new_thread(2);
+  EXPECT_EQ(third - second, second - first);
 }
 
 DEVICE_TEST(NeighborLoader, DependsOnTheSeedAndTheEpochAlone) {
