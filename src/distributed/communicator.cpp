@@ -31,6 +31,10 @@ Words words_of(const std::string& text) {
   return words;
 }
 
+std::string failure_of(Index rank, const std::string& message) {
+  return fmt::format("rank {} failed: {}", rank, message);
+}
+
 std::string doing(const std::string& op) { return op == finished ? "has finished" : "calls " + op; }
 
 std::string describe(const char* op, const GpuArray& x) {
@@ -60,7 +64,7 @@ void Communicator::agree(const std::string& op, const std::vector<std::string>& 
   std::vector<Words> calls(texts.size());
   std::transform(texts.begin(), texts.end(), calls.begin(), words_of);
   for (Index rank = 0; rank < size_ && ending_.empty(); ++rank) {
-    if (calls[rank][0] == failed) ending_ = fmt::format("rank {} failed: {}", rank, calls[rank].back());
+    if (calls[rank][0] == failed) ending_ = failure_of(rank, calls[rank].back());
   }
   for (Index rank = 1; rank < size_ && ending_.empty(); ++rank) {
     if (calls[rank][0] == calls[0][0]) continue;
@@ -75,19 +79,38 @@ void Communicator::barrier() { agree("barrier", {}); }
 
 GpuArray Communicator::sum(const GpuArray& x) {
   agree("sum", {describe("sum", x)});
-  const GpuArray terms = is_floating(x.dtype()) ? x : raw::cast(x, DType::int64);
-  return raw::detached(x.size() == 0 ? terms : sum_over_ranks(terms));
+  GpuArray total;
+  or_end_job([&] {
+    total = is_floating(x.dtype()) ? x : raw::cast(x, DType::int64);
+    if (x.size() > 0) total = sum_over_ranks(total);
+  });
+  return raw::detached(total);
 }
 
 GpuArray Communicator::broadcast(const GpuArray& x, Index root) {
   agree("broadcast", {describe("broadcast", x), fmt::format("root {}", root)});
   if (root < 0 || root >= size_) fail<ValueError>("broadcast: there is no rank {} among {}", root, size_);
-  return raw::detached(x.size() == 0 ? x : copy_from_rank(x, root));
+  GpuArray copy = x;
+  if (x.size() > 0) or_end_job([&] { copy = copy_from_rank(x, root); });
+  return raw::detached(copy);
+}
+
+void Communicator::or_end_job(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    report_failure(error.what());
+    throw;
+  } catch (...) {
+    report_failure("an exception that is not a std::exception");
+    throw;
+  }
 }
 
 void Communicator::report_failure(const std::string& message) noexcept {
   if (!ending_.empty()) return;  // the others know
   try {
+    ending_ = failure_of(rank_, message);
     differing_texts(joined(failed, {message}), false);
   } catch (const std::exception&) {
     // They are busy. The launcher ends them when this process exits, and the first error is the one to tell.
@@ -96,16 +119,10 @@ void Communicator::report_failure(const std::string& message) noexcept {
 
 void run(const std::function<void(Communicator&)>& body) {
   const std::unique_ptr<Transport> world = connect();
-  try {
+  world->or_end_job([&] {
     body(*world);
     world->agree(std::string(finished), {});
-  } catch (const std::exception& error) {
-    world->report_failure(error.what());
-    throw;
-  } catch (...) {
-    world->report_failure("an exception that is not a std::exception");
-    throw;
-  }
+  });
   world->close();
 }
 

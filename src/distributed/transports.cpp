@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <numeric>
@@ -81,6 +82,9 @@ bool is_met_soon(MPI_Request& request) {
   return false;
 }
 
+// It stays set after a failure: other ranks may still wait in that job, and would never join a new one.
+std::atomic<bool> job_is_open = false;
+
 class Mpi final : public Transport {
  public:
   explicit Mpi(bool owns_mpi)
@@ -91,6 +95,7 @@ class Mpi final : public Transport {
     check(MPI_Comm_free(&control_));
     check(MPI_Comm_free(&data_));
     if (owns_mpi_) check(MPI_Finalize());
+    job_is_open = false;
   }
 
  private:
@@ -153,10 +158,12 @@ std::unique_ptr<Transport> connect() {
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
   if (ended != 0) fail<ValueError>("run: MPI has ended, and cannot start again; do all the work in one call of run");
-  if (started != 0) return std::make_unique<Mpi>(false);
-  if (!was_launched()) return std::make_unique<Alone>();
-  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
-  return std::make_unique<Mpi>(true);
+  if (started == 0 && !was_launched()) return std::make_unique<Alone>();
+  if (job_is_open.exchange(true)) {
+    fail<ValueError>("run: an earlier job has failed or is still running; after a failure the program must exit");
+  }
+  if (started == 0) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
+  return std::make_unique<Mpi>(started == 0);
 }
 
 }  // namespace weft::distributed

@@ -40,6 +40,7 @@ add_two_ranks(failure "rank 0 saw: rank 1 failed: the disk is full.*job failed" 
 add_two_ranks(failure_beside_a_busy_rank "error: the disk is full.*job failed" COMMAND ${tests} fail-while-busy)
 add_two_ranks(early_finish "rank 0 calls sum, but rank 1 has finished.*job failed" COMMAND ${tests} finish-early)
 add_two_ranks(second_job "error: run: MPI has ended.*job failed" COMMAND ${tests} run-twice)
+add_two_ranks(retry "error: run: an earlier job has failed.*job failed" COMMAND ${tests} retry)
 if(TARGET weft_data_parallel)
   # Chance is 20%, and training on the full graph reaches about 83%.
   add_two_ranks(tutorial "test accuracy (7[5-9]|[89][0-9])[.0-9]*% on 2 ranks.*job passed"

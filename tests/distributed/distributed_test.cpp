@@ -85,6 +85,28 @@ TEST(Communicator, TellsEveryRankOfADisagreementAndGoesOn) {
   EXPECT_EQ(world().sum(ones({})).item<Index>(), ranks());
 }
 
+struct WithoutMemory : distributed::Communicator {
+  WithoutMemory() : Communicator(1, 2, 1) {}
+  GpuArray sum_over_ranks(const GpuArray& /*x*/) override { throw OutOfMemory("no room to stage it"); }
+  GpuArray copy_from_rank(const GpuArray& x, Index /*root*/) override { return sum_over_ranks(x); }
+  std::vector<std::string> differing_texts(const std::string& text, bool /*patient*/) override {
+    last_text = text;
+    return {};
+  }
+  std::string last_text;
+};
+
+// The others are waiting for its data, so a rank that caught the error and went on would wait for them for ever.
+TEST(Communicator, EndsTheJobIfDataCannotBeSent) {
+  WithoutMemory summing, broadcasting;
+  EXPECT_ERROR(OutOfMemory, summing.sum(ones({2})), "no room");
+  EXPECT_ERROR(OutOfMemory, broadcasting.broadcast(ones({2})), "no room");
+  for (WithoutMemory* failed : {&summing, &broadcasting}) {
+    EXPECT_NE(failed->last_text.find("no room"), std::string::npos);
+    EXPECT_ERROR(distributed::RankError, failed->barrier(), "rank 1 failed: no room to stage it");
+  }
+}
+
 TEST(DataParallel, BroadcastsParametersAndBuffers) {
   struct Normed : Network {
     nn::BatchNorm& norm = add("norm", nn::BatchNorm(3));

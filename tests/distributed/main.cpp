@@ -48,7 +48,17 @@ int run_tests() {
   return status;
 }
 
+// Only rank 1 tries again, so the new job would wait for ever.
+void retry() {
+  try {
+    run(fail_while_busy);
+  } catch (const IoError&) {
+    run(fail_while_busy);
+  }
+}
+
 void run_job(const std::string& name) {
+  if (name == "retry") return retry();
   const std::map<std::string, void (*)(Communicator&)> jobs{{"fail", fail},
                                                             {"fail-while-busy", fail_while_busy},
                                                             {"finish-early", finish_early},

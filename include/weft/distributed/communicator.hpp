@@ -53,6 +53,8 @@ class Communicator {
   // Every rank's text, or none if all are the same. Unless `patient`, it throws if the others do not come soon.
   virtual std::vector<std::string> differing_texts(const std::string& text, bool patient) = 0;
 
+  // Ends the job if `step` throws, since the others may be waiting for this rank's part in it.
+  void or_end_job(const std::function<void()>& step);
   void report_failure(const std::string& message) noexcept;
 
   Index rank_, size_, local_rank_;
@@ -63,6 +65,7 @@ class Communicator {
 /// It returns once every rank's body has. If one throws, that error comes out of `run` there, and a RankError with its
 /// message out of the others' next call. The program must then exit, and mpirun ends the ranks that are still busy.
 /// It starts and ends MPI unless the program has started it. MPI starts only once, so a second job is a ValueError.
+/// Over MPI, so is any job inside another or after one that failed.
 void run(const std::function<void(Communicator&)>& body);
 
 }  // namespace weft::distributed
