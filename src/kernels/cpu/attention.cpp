@@ -82,6 +82,22 @@ struct NodeScorer {
   }
 };
 
+// Calls use(edge, exp(exponent(edge))) for a stretch's edges. Narrow packs of several edges share a register meanwhile.
+template <class P, class Exponent, class Use>
+HWY_INLINE void for_each_power(Stretch edges, const Exponent& exponent, const Use& use) {
+  using Full = Wide<typename P::T>;
+  if constexpr (P::lanes == Full::lanes) {
+    for (Index edge = edges.begin; edge < edges.end; ++edge) use(edge, exp(exponent(edge)));
+  } else {
+    typename P::T powers[piece_length * P::lanes + Full::lanes];
+    const auto place = [&](Index edge) { return powers + (edge - edges.begin) * P::lanes; };
+    for (Index edge = edges.begin; edge < edges.end; ++edge) exponent(edge).store(place(edge));
+    Full(0).store(place(edges.end));
+    for (auto* at = powers; at < place(edges.end); at += Full::lanes) exp(Full::load(at)).store(at);
+    for (Index edge = edges.begin; edge < edges.end; ++edge) use(edge, P::load(place(edge)));
+  }
+}
+
 // The softmax over each target's edges, with one head in each SIMD lane. A `plain` one has edge scores alone.
 template <class T, bool plain = false>
 class EdgeSoftmax {
@@ -137,6 +153,11 @@ class EdgeSoftmax {
   }
 
   template <class P>
+  HWY_INLINE P logit_of(P score) const {
+    return where(score > 0, score, score * slope_);
+  }
+
+  template <class P>
   HWY_INLINE P target_score(Index row, Index head) const {
     return plain ? 0 : P::load(static_cast<const T*>(scores_.target_scores) + row * heads_ + head);
   }
@@ -158,7 +179,7 @@ class EdgeSoftmax {
       const P target = target_score<P>(edges.row, head);
       P peak = -infinity<T>;
       for (Index edge = edges.begin; edge < edges.end; ++edge) {
-        const P raw = score(edge, head, target), logit = where(raw > 0, raw, raw * slope_);
+        const P logit = logit_of(score(edge, head, target));
         logit.store(value_at(edge, head));
         peak = larger(peak, logit);
       }
@@ -170,12 +191,11 @@ class EdgeSoftmax {
     sweep<T>(heads_, [&]<class P>(Index head) HWY_ATTR {
       const P peak = shift<P>(edges.row, head);
       P sum = 0;
-      for (Index edge = edges.begin; edge < edges.end; ++edge) {
-        T* value = value_at(edge, head);
-        const P power = exp(P::load(value) - peak);
-        power.store(value);
+      const auto exponent = [&](Index edge) HWY_ATTR { return P::load(value_at(edge, head)) - peak; };
+      for_each_power<P>(edges, exponent, [&](Index edge, P power) HWY_ATTR {
+        power.store(value_at(edge, head));
         sum = sum + power;
-      }
+      });
       sum.store(sums + head);
     });
   }
@@ -204,14 +224,13 @@ class EdgeSoftmax {
       const P target = target_score<P>(edges.row, head), peak = shift<P>(edges.row, head);
       const P share = P::load(totals + edges.row * heads_ + head) * scale<P>(edges.row, head);
       P sum = 0;
-      for (Index edge = edges.begin; edge < edges.end; ++edge) {
+      const auto exponent = [&](Index edge) HWY_ATTR { return logit_of(score(edge, head, target)) - peak; };
+      for_each_power<P>(edges, exponent, [&](Index edge, P power) HWY_ATTR {
         T* value = value_at(edge, head);
-        const P raw = score(edge, head, target), slope = where(raw > 0, 1, slope_);
-        const P logit = where(raw > 0, raw, raw * slope_);
-        const P gradient = (P::load(value) - exp(logit - peak) * share) * slope;
+        const P gradient = (P::load(value) - power * share) * where(score(edge, head, target) > 0, 1, slope_);
         gradient.store(value);
         sum = sum + gradient;
-      }
+      });
       sum.store(sums + head);
     });
   }

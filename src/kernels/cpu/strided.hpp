@@ -48,8 +48,9 @@ void for_each_run(const Loops<N>& loops, Index begin, Index end, const Run& run)
   }
 }
 
-// Asks for the start of a row that will soon be read. The hardware follows on from there.
-inline void prefetch_row(const void* row, Index bytes) {
+// Asks for the start of a row that will soon be read. The hardware follows on from there. Unless it must inline
+// a function that only prefetches, g++ takes it for one without effect and drops the call.
+[[gnu::always_inline]] inline void prefetch_row(const void* row, Index bytes) {
   constexpr Index cache_line = 64, most_bytes = 1024;
   for (Index at = 0; at < std::min(bytes, most_bytes); at += cache_line) {
     __builtin_prefetch(static_cast<const char*>(row) + at);
