@@ -29,4 +29,11 @@ void GpuArray::read(DType dtype, void* host) const {
   raw::backend(values).memory.download(host, raw::data(values), size() * element_size(dtype));
 }
 
+const detail::ArrayHeader& GpuArray::default_header() {
+  // Never destroyed, since arrays in static storage may outlive it.
+  static const auto* const header =
+      new detail::ArrayHeader{nullptr, {Shape::vector(0)}, 0, 0, Device::cpu(), DType::float32, true};
+  return *header;
+}
+
 }  // namespace weft

@@ -33,6 +33,20 @@ bool has_no_gaps(const Layout& layout) {
   return true;
 }
 
+GpuArray array_of(std::shared_ptr<detail::Storage> storage, const Layout& layout, Index size, Device device,
+                  DType dtype, bool dense) {
+  GpuArray x;
+  ArrayAccess::handle(x) = std::make_shared<detail::ArrayHeader>(
+      detail::ArrayHeader{std::move(storage), layout, size, fresh_identity(), device, dtype, dense});
+  return x;
+}
+
+template <class T>
+bool is_only_owner(const std::shared_ptr<T>& owner) {
+  // use_count orders nothing. Taking a share does: it comes after the reads of any thread that has just let go.
+  return owner.use_count() == 1 && std::shared_ptr(owner) != nullptr;
+}
+
 GpuArray copy(const GpuArray& x) {
   GpuArray copied = empty_like(x);
   copy_into(copied, x);
@@ -45,39 +59,34 @@ GpuArray copy(const GpuArray& x) {
 GpuArray empty(const char* op, const Shape& shape, DType dtype, Device device) {
   const Index size = checked_size(op, shape);
   kernels::Pool& pool = kernels::backend(device).pool;
-  GpuArray x;
-  if (size > 0) ArrayAccess::storage(x) = std::make_shared<detail::Storage>(pool, size * element_size(dtype));
-  ArrayAccess::header(x) = {{shape, dense_strides(shape), 0}, size, fresh_identity(), device, dtype, true};
-  return x;
+  return array_of(size > 0 ? std::make_shared<detail::Storage>(pool, size * element_size(dtype)) : nullptr,
+                  {shape, dense_strides(shape), 0}, size, device, dtype, true);
 }
 
 GpuArray over(std::shared_ptr<detail::Storage> storage, const Layout& layout, DType dtype, Device device) {
-  GpuArray whole = empty("wrap", Shape::vector(0), dtype, device);
-  ArrayAccess::storage(whole) = std::move(storage);
-  return view(whole, layout);
+  kernels::backend(device);  // checks that there is one
+  const Index size = size_of(layout.shape);
+  if (size == 0) return empty("view", layout.shape, dtype, device);
+  return array_of(std::move(storage), layout, size, device, dtype, has_no_gaps(layout));
 }
 
 GpuArray empty_like(const GpuArray& model) { return empty("empty_like", shape(model), model.dtype(), model.device()); }
 
 GpuArray view(const GpuArray& x, const Layout& layout) {
-  const Index size = size_of(layout.shape);
-  if (size == 0) return empty("view", layout.shape, x.dtype(), x.device());
-  GpuArray part;
-  ArrayAccess::storage(part) = ArrayAccess::storage(x);
-  ArrayAccess::header(part) = {layout, size, fresh_identity(), x.device(), x.dtype(), has_no_gaps(layout)};
-  return part;
+  return over(ArrayAccess::storage(x), layout, x.dtype(), x.device());
 }
 
 GpuArray detached(GpuArray x) {
-  ArrayAccess::header(x).identity = fresh_identity();
+  if (!is_only_owner(ArrayAccess::handle(x))) {
+    return array_of(ArrayAccess::storage(x), layout(x), x.size(), x.device(), x.dtype(), is_dense(x));
+  }
+  ArrayAccess::handle(x)->identity = fresh_identity();
   return x;
 }
 
 bool is_writable(const GpuArray& x) {
-  const auto& handle = ArrayAccess::storage(x);
-  if (handle.use_count() != 1 || !is_dense(x) || x.size() * element_size(x.dtype()) != handle->bytes()) return false;
-  // use_count orders nothing. Taking a share does: it comes after the reads of any thread that has just let go.
-  return std::shared_ptr(handle) != nullptr;
+  return is_only_owner(ArrayAccess::handle(x)) && is_only_owner(ArrayAccess::storage(x)) && is_dense(x) &&
+         x.size() * element_size(x.dtype()) == storage(x)->bytes();
 }
 
 void make_writable(GpuArray& x) {

@@ -13,12 +13,10 @@
 namespace weft {
 
 struct detail::ArrayAccess {
+  static const ArrayHeader& header(const GpuArray& array) { return array.header(); }
+  static const std::shared_ptr<Storage>& storage(const GpuArray& array) { return array.header().storage; }
   template <class Array>
-  static auto& storage(Array& array) {
-    return array.storage_;
-  }
-  template <class Array>
-  static auto& header(Array& array) {
+  static auto& handle(Array& array) {
     return array.header_;
   }
 };
@@ -35,6 +33,7 @@ struct Slice {
   Index start, count, step = 1;
 };
 
+// These two refer into `x`, and last only while it holds this value.
 inline const Layout& layout(const GpuArray& x) { return detail::ArrayAccess::header(x).layout; }
 inline const Shape& shape(const GpuArray& x) { return layout(x).shape; }
 inline Identity identity(const GpuArray& x) { return detail::ArrayAccess::header(x).identity; }

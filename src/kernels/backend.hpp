@@ -18,7 +18,6 @@ namespace weft::kernels {
 class AttentionKernels;
 class ConvolutionKernels;
 class CopyKernels;
-class DynamicAttentionKernels;
 class ElementwiseKernels;
 class IndexingKernels;
 class MatmulKernels;
@@ -37,7 +36,6 @@ struct Backend {
   const AttentionKernels& attention;
   const ConvolutionKernels& convolution;
   const CopyKernels& copies;
-  const DynamicAttentionKernels& dynamic_attention;
   const ElementwiseKernels& elementwise;
   const IndexingKernels& indexing;
   const MatmulKernels& matmul;

@@ -19,6 +19,9 @@ constexpr Index largest_block = Index{1} << 60;
 // Sizes that never recur would let the cache grow for ever, so it is emptied beyond this or twice the peak.
 constexpr Index cache_allowance = Index{256} << 20;
 
+// From this size, a free block of up to twice the size is better than a new one.
+constexpr Index smallest_borrower = Index{4} << 20;
+
 int class_of(Index bytes) {
   const Index units = ceil_div(bytes, unit);
   const int shift = std::max(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(units))) - 4, 0);
@@ -40,19 +43,29 @@ void* Pool::allocate(Index bytes) {
   const int size_class = class_of(bytes);
   const Index rounded = bytes_of(size_class);
   const std::lock_guard lock(mutex_);
+  const int block_class = serving_class(size_class);
   void* block = nullptr;
-  if (auto& cached = cache_[size_class]; cached.empty()) {
+  if (auto& cached = cache_[block_class]; cached.empty()) {
     block = allocate_new(rounded);
   } else {
     block = cached.back();
+    if (block_class != size_class) lent_.emplace(block, block_class);
     cached.pop_back();
-    stats_.cached_bytes -= rounded;
+    stats_.cached_bytes -= bytes_of(block_class);
   }
-  memory_.mark_usable(block, bytes, rounded);
+  memory_.mark_usable(block, bytes, bytes_of(block_class));
   stats_.live_bytes += rounded;
   stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
   most_live_bytes_ = std::max(most_live_bytes_, stats_.live_bytes);
   return block;
+}
+
+int Pool::serving_class(int size_class) const {
+  if (bytes_of(size_class) < smallest_borrower) return size_class;
+  for (int larger = size_class; larger <= size_class + classes_per_doubling; ++larger) {
+    if (!cache_[larger].empty()) return larger;
+  }
+  return size_class;
 }
 
 void* Pool::allocate_new(Index bytes) {
@@ -66,11 +79,14 @@ void* Pool::allocate_new(Index bytes) {
 
 void Pool::release(void* block, Index bytes) noexcept {
   if (block == nullptr) return;
-  const int size_class = class_of(bytes);
-  const Index rounded = bytes_of(size_class);
+  int size_class = class_of(bytes);
   const std::lock_guard lock(mutex_);
+  stats_.live_bytes -= bytes_of(size_class);
+  if (bytes_of(size_class) >= smallest_borrower) {
+    if (const auto loan = lent_.extract(block)) size_class = loan.mapped();
+  }
+  const Index rounded = bytes_of(size_class);
   memory_.mark_usable(block, 0, rounded);
-  stats_.live_bytes -= rounded;
   try {
     cache_[size_class].push_back(block);
     stats_.cached_bytes += rounded;

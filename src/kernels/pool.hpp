@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
 #include "weft/base/device.hpp"
@@ -45,6 +46,7 @@ class Pool {
   void release_cached();
 
  private:
+  int serving_class(int size_class) const;
   void* allocate_new(Index bytes);
   void empty_cache();
 
@@ -52,6 +54,7 @@ class Pool {
   Memory& memory_;
   mutable std::mutex mutex_;
   std::vector<std::vector<void*>> cache_;  // free blocks by size class
+  std::unordered_map<void*, int> lent_;    // the classes of the live blocks that serve a smaller one
   MemoryStats stats_;
   Index most_live_bytes_ = 0;  // like the peak, but never reset
 };

@@ -52,6 +52,20 @@ TEST(Pool, WastesAtMostAnEighth) {
   }
 }
 
+TEST(Pool, LendsALargeBlockToHalfItsSize) {
+  constexpr Index large = Index{32} << 20;
+  LimitedMemory memory(4 * large);
+  kernels::Pool pool(Device::cpu(), memory);
+  for (const Index bytes : {large, large / 2, large}) pool.release(pool.allocate(bytes), bytes);
+  EXPECT_EQ(memory.allocations, 1);
+  pool.release(pool.allocate(large / 4), large / 4);
+  EXPECT_EQ(memory.allocations, 2);
+  EXPECT_EQ(pool.stats().live_bytes, 0);
+  EXPECT_EQ(pool.stats().cached_bytes, large + large / 4);
+  pool.release_cached();
+  EXPECT_EQ(memory.free_bytes, 4 * large);
+}
+
 TEST(Pool, EmptiesItsCacheBeforeItFails) {
   LimitedMemory memory(10'000);
   kernels::Pool pool(Device::gpu(), memory);

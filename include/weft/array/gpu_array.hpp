@@ -30,6 +30,17 @@ struct Layout {
   Index offset = 0;
 };
 
+// What the copies of an array share.
+struct ArrayHeader {
+  std::shared_ptr<Storage> storage;
+  Layout layout;
+  Index size;
+  Identity identity;
+  Device device;
+  DType dtype;
+  bool dense;
+};
+
 }  // namespace detail
 
 struct Subscripts;
@@ -41,27 +52,18 @@ class GpuArray {
   GpuArray() = default;
   GpuArray(const GpuArray&) = default;
   GpuArray& operator=(const GpuArray&) & = default;
-  GpuArray(GpuArray&& other) noexcept : storage_(std::move(other.storage_)), header_(other.header_) {
-    other.header_ = Header();
-  }
-  GpuArray& operator=(GpuArray&& other) & noexcept {
-    if (this != &other) {
-      storage_ = std::move(other.storage_);
-      header_ = other.header_;
-      other.header_ = Header();
-    }
-    return *this;
-  }
+  GpuArray(GpuArray&&) noexcept = default;
+  GpuArray& operator=(GpuArray&&) & noexcept = default;
   ~GpuArray() = default;
 
-  Shape shape() const { return header_.layout.shape; }
-  int ndim() const { return header_.layout.shape.ndim(); }
+  Shape shape() const { return header().layout.shape; }
+  int ndim() const { return header().layout.shape.ndim(); }
   /// The number of elements.
-  Index size() const { return header_.size; }
+  Index size() const { return header().size; }
   /// The extent of an axis.
-  Index size(int axis) const { return header_.layout.shape[axis]; }
-  DType dtype() const { return header_.dtype; }
-  Device device() const { return header_.device; }
+  Index size(int axis) const { return header().layout.shape[axis]; }
+  DType dtype() const { return header().dtype; }
+  Device device() const { return header().device; }
 
   /// The same values on `device`. Differentiable.
   GpuArray to(Device device) const;
@@ -93,20 +95,14 @@ class GpuArray {
  private:
   friend struct detail::ArrayAccess;
 
-  struct Header {
-    detail::Layout layout = {Shape::vector(0)};
-    Index size = 0;
-    detail::Identity identity = 0;
-    Device device = Device::cpu();
-    DType dtype = DType::float32;
-    bool dense = true;
-  };
-
   void check_one_element() const;
   void read(DType dtype, void* host) const;
 
-  std::shared_ptr<detail::Storage> storage_;
-  Header header_;
+  const detail::ArrayHeader& header() const { return header_ ? *header_ : default_header(); }
+  static const detail::ArrayHeader& default_header();
+
+  // One pointer, since small ops spend their time in passing arrays on.
+  std::shared_ptr<detail::ArrayHeader> header_;
 };
 
 /// Prints as NumPy does, and shortens arrays of over 1,000 elements.

@@ -38,8 +38,11 @@ GpuArray map_terms(const char* op, kernels::FunctionId function, DType dtype, DT
     raw::check_same_device(op, first, term.array);
     if (raw::shape(term.array) != shape) shape = broadcast_shapes(op, shape, raw::shape(term.array));
   }
-  std::array<kernels::Operand, kernels::max_arity> operands;
-  for (std::size_t i = 0; i < terms.size(); ++i) operands[i] = terms[i].operand(op, dtype, shape);
+  const auto operand = [&](std::size_t i) {
+    return i < terms.size() ? terms[i].operand(op, dtype, shape) : kernels::Operand();
+  };
+  const std::array<kernels::Operand, kernels::max_arity> operands{operand(0), operand(1), operand(2)};
+  static_assert(kernels::max_arity == 3);
 
   const auto spare = std::find_if(terms.begin(), terms.end(), [&](const Term& term) {
     return !term.number && dtype == result && raw::shape(term.array) == shape && raw::is_writable(term.array);

@@ -37,7 +37,6 @@ const Backend* make_backend() {
                      .attention = *make_attention(),
                      .convolution = *make_convolution(),
                      .copies = *make_copies(),
-                     .dynamic_attention = *make_dynamic_attention(),
                      .elementwise = *make_elementwise(),
                      .indexing = *make_indexing(),
                      .matmul = *make_matmul(),

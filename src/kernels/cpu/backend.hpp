@@ -13,7 +13,6 @@ const char* choose_instruction_set();
 const AttentionKernels* make_attention();
 const ConvolutionKernels* make_convolution();
 const CopyKernels* make_copies();
-const DynamicAttentionKernels* make_dynamic_attention();
 const ElementwiseKernels* make_elementwise();
 const IndexingKernels* make_indexing();
 const MatmulKernels* make_matmul();

@@ -54,13 +54,22 @@ class Feed {
 }  // namespace
 
 void run_lines(Line line, const Shape& shape, std::span<const LineInput> inputs, void* out, int out_size) {
+  const bool all_dense = std::all_of(inputs.begin(), inputs.end(), [](const LineInput& input) {
+    return input.operand->data != nullptr && input.operand->dense;
+  });
   parallel_for(size_of(shape), element_work, [&](Index begin, Index end) {
+    std::array<const void*, max_arity> blocks = {};
+    if (all_dense) {
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        blocks[i] = static_cast<const std::byte*>(inputs[i].operand->data) + begin * inputs[i].element_size;
+      }
+      return line(blocks.data(), static_cast<std::byte*>(out) + begin * out_size, end - begin);
+    }
     std::array<Feed, max_arity> feeds;
     for (std::size_t i = 0; i < inputs.size(); ++i)
       feeds[i].open(inputs[i], shape, std::min(end - begin, block_length));
     for (; begin < end; begin += block_length) {
       const Index count = std::min(end - begin, block_length);
-      std::array<const void*, max_arity> blocks = {};
       for (std::size_t i = 0; i < inputs.size(); ++i) blocks[i] = feeds[i].block(begin, count);
       line(blocks.data(), static_cast<std::byte*>(out) + begin * out_size, count);
     }

@@ -35,16 +35,15 @@ const Backend& open_gpu(int ordinal) {
                       .attention = make_attention(context, reductions),
                       .convolution = make_convolution(context),
                       .copies = copies,
-                      .dynamic_attention = make_dynamic_attention(context, reductions),
                       .elementwise = make_elementwise(context),
                       .indexing = make_indexing(context, copies),
                       .matmul = make_matmul(context),
-                      .normalization = make_normalization(context, reductions),
+                      .normalization = make_normalization(context),
                       .optimizer = make_optimizer(context),
                       .random = make_random(context),
                       .recurrent = make_recurrent(context, copies),
                       .reductions = reductions,
-                      .sparse = make_sparse(context, reductions)};
+                      .sparse = make_sparse(context)};
 }
 
 constexpr CudaModule module = {WEFT_BUILD_ID, count_gpus, open_gpu};

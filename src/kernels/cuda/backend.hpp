@@ -9,15 +9,14 @@ namespace weft::kernels::cuda {
 const AttentionKernels& make_attention(Context& context, const ReductionKernels& reductions);
 const ConvolutionKernels& make_convolution(Context& context);
 const CopyKernels& make_copies(Context& context);
-const DynamicAttentionKernels& make_dynamic_attention(Context& context, const ReductionKernels& reductions);
 const ElementwiseKernels& make_elementwise(Context& context);
 const IndexingKernels& make_indexing(Context& context, const CopyKernels& copies);
 const MatmulKernels& make_matmul(Context& context);
-const NormalizationKernels& make_normalization(Context& context, const ReductionKernels& reductions);
+const NormalizationKernels& make_normalization(Context& context);
 const OptimizerKernels& make_optimizer(Context& context);
 const RandomKernels& make_random(Context& context);
 const RecurrentKernels& make_recurrent(Context& context, const CopyKernels& copies);
 const ReductionKernels& make_reductions(Context& context);
-const SparseKernels& make_sparse(Context& context, const ReductionKernels& reductions);
+const SparseKernels& make_sparse(Context& context);
 
 }  // namespace weft::kernels::cuda

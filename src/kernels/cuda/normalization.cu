@@ -110,8 +110,6 @@ class Normalization final : public NormalizationKernels {
 
 }  // namespace
 
-const NormalizationKernels& make_normalization(Context& context, const ReductionKernels& /*reductions*/) {
-  return *new Normalization(context);
-}
+const NormalizationKernels& make_normalization(Context& context) { return *new Normalization(context); }
 
 }  // namespace weft::kernels::cuda

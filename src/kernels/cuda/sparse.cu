@@ -157,8 +157,6 @@ class Sparse final : public SparseKernels {
 
 }  // namespace
 
-const SparseKernels& make_sparse(Context& context, const ReductionKernels& /*reductions*/) {
-  return *new Sparse(context);
-}
+const SparseKernels& make_sparse(Context& context) { return *new Sparse(context); }
 
 }  // namespace weft::kernels::cuda
