@@ -43,8 +43,14 @@ GpuArray array_of(std::shared_ptr<detail::Storage> storage, const Layout& layout
 
 template <class T>
 bool is_only_owner(const std::shared_ptr<T>& owner) {
-  // use_count orders nothing. Taking a share does: it comes after the reads of any thread that has just let go.
-  return owner.use_count() == 1 && std::shared_ptr(owner) != nullptr;
+  if (owner.use_count() != 1) return false;
+    // What follows must come after the reads of any thread that has just let go, and use_count orders nothing.
+#ifdef WEFT_PLAIN_THREADS
+  return std::shared_ptr(owner) != nullptr;  // ThreadSanitizer sees no fence, but does see a share being taken
+#else
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return true;
+#endif
 }
 
 GpuArray copy(const GpuArray& x) {

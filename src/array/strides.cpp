@@ -53,6 +53,7 @@ GpuArray slice(const GpuArray& x, const Slice& range) {
 }
 
 kernels::Operand operand(const GpuArray& x, const Shape& shape) {
+  if (is_dense(x) && raw::shape(x) == shape) return {data(x), layout(x).strides, true};
   kernels::Operand operand{.data = data(x), .dense = is_dense(x) && x.size() == size_of(shape)};
   const int added = shape.ndim() - x.ndim();
   for (int axis = 0; axis < x.ndim(); ++axis) {

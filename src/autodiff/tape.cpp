@@ -22,15 +22,21 @@ struct ThreadTapes {
   std::vector<std::uint64_t> horizons;  // ascending; each NoTape scope hides the tapes whose serial is below its own
 
   std::uint64_t horizon() const { return horizons.empty() ? 0 : horizons.back(); }
+  [[gnu::noinline]] void forget(std::size_t tape) { tapes.erase(tapes.begin() + static_cast<std::ptrdiff_t>(tape)); }
 };
 
 // The tapes that would see an op now. Stopped ones leave the list here, so a Tape may end anywhere and at any time.
-std::span<const std::shared_ptr<Recording>> visible_tapes() {
+inline std::span<const std::shared_ptr<Recording>> visible_tapes() {
   auto& thread = per_thread<ThreadTapes>();
-  std::erase_if(thread.tapes, [](const auto& tape) { return tape->stopped.load(std::memory_order_relaxed); });
-  const auto first = std::find_if(thread.tapes.begin(), thread.tapes.end(),
-                                  [&](const auto& tape) { return tape->serial >= thread.horizon(); });
-  return {first, thread.tapes.end()};
+  std::size_t hidden = 0;
+  for (std::size_t i = 0; i < thread.tapes.size();) {
+    if (thread.tapes[i]->stopped.load(std::memory_order_relaxed)) [[unlikely]] {
+      thread.forget(i);
+    } else if (thread.tapes[i++]->serial < thread.horizon()) {
+      ++hidden;
+    }
+  }
+  return std::span(thread.tapes).subspan(hidden);
 }
 
 // Appends the inputs' slots, unless the trace tracks none of them.
@@ -66,9 +72,10 @@ std::vector<std::shared_ptr<Trace>> detail::visible_traces() {
 }
 
 bool is_tracked(raw::Identity identity) {
-  const auto tapes = visible_tapes();
-  return std::any_of(tapes.begin(), tapes.end(),
-                     [&](const auto& tape) { return tape->trace->slot_of(identity) != untracked; });
+  for (const auto& tape : visible_tapes()) {
+    if (tape->trace->slot_of(identity) != untracked) return true;
+  }
+  return false;
 }
 
 GpuArray renamed(const GpuArray& x) {

@@ -35,12 +35,19 @@ GpuArray binary(const char* op, kernels::FunctionId function, DType dtype, Pair&
 
   const bool keeps_first = (tracks_first && first.reads_first) || (tracks_second && second.reads_first);
   const bool keeps_second = (tracks_first && first.reads_second) || (tracks_second && second.reads_second);
+  std::vector<Shape> shapes;  // only if there is a broadcast to undo, which keeps most rules small
+  if (!operands[0].number && !operands[1].number && raw::shape(operands[0].array) != raw::shape(operands[1].array)) {
+    shapes = {operands[0].array.shape(), operands[1].array.shape()};
+  }
   Rule rule = [saved = Pair{keeps_first ? operands[0] : Term(), keeps_second ? operands[1] : Term()},
-               shapes = std::array{operands[0].array.shape(), operands[1].array.shape()}, first, second](Step& step) {
+               shapes = std::move(shapes), first = first.apply, second = second.apply](Step& step) {
+    const auto give = [&](std::size_t input, GpuArray gradient) {
+      step.give(input, shapes.empty() ? std::move(gradient) : sum_to(std::move(gradient), shapes[input]));
+    };
     GpuArray g = step.take();
-    if (!step.needs(0)) return step.give(1, sum_to(second.apply(std::move(g), saved), shapes[1]));
-    if (step.needs(1)) step.give(1, sum_to(second.apply(GpuArray(g), saved), shapes[1]));
-    step.give(0, sum_to(first.apply(std::move(g), saved), shapes[0]));
+    if (!step.needs(0)) return give(1, second(std::move(g), saved));
+    if (step.needs(1)) give(1, second(GpuArray(g), saved));
+    give(0, first(std::move(g), saved));
   };
   const std::array inputs{raw::identity(operands[0].array), raw::identity(operands[1].array)};
   GpuArray y = map_terms(op, function, dtype, dtype, operands);

@@ -24,6 +24,7 @@ DType dtype_of(const Term& term) {
 
 DType promote(const Term& a, const Term& b) {
   const DType of_a = dtype_of(a), of_b = dtype_of(b);
+  if (of_a == of_b) return of_a;
   if (kind_of(of_a) != kind_of(of_b) || precedence_of(a) == precedence_of(b)) return std::max(of_a, of_b);
   return precedence_of(a) > precedence_of(b) ? of_a : of_b;
 }
@@ -38,18 +39,20 @@ GpuArray map_terms(const char* op, kernels::FunctionId function, DType dtype, DT
     raw::check_same_device(op, first, term.array);
     if (raw::shape(term.array) != shape) shape = broadcast_shapes(op, shape, raw::shape(term.array));
   }
-  const auto operand = [&](std::size_t i) {
-    return i < terms.size() ? terms[i].operand(op, dtype, shape) : kernels::Operand();
+  // The operands are taken first, since the result may then empty a term.
+  const auto run = [&](const auto&... each) {
+    const std::array operands{each.operand(op, dtype, shape)...};
+    const auto spare = std::find_if(terms.begin(), terms.end(), [&](const Term& term) {
+      return !term.number && dtype == result && raw::is_writable(term.array) && raw::shape(term.array) == shape;
+    });
+    GpuArray out = spare != terms.end() ? raw::reuse_or_allocate(spare->array) : raw::empty(op, shape, result, device);
+    if (out.size() > 0) raw::backend(out).elementwise.map(function, dtype, shape, operands, raw::data(out));
+    return out;
   };
-  const std::array<kernels::Operand, kernels::max_arity> operands{operand(0), operand(1), operand(2)};
   static_assert(kernels::max_arity == 3);
-
-  const auto spare = std::find_if(terms.begin(), terms.end(), [&](const Term& term) {
-    return !term.number && dtype == result && raw::shape(term.array) == shape && raw::is_writable(term.array);
-  });
-  GpuArray out = spare != terms.end() ? raw::reuse_or_allocate(spare->array) : raw::empty(op, shape, result, device);
-  if (out.size() > 0)
-    raw::backend(out).elementwise.map(function, dtype, shape, {operands.data(), terms.size()}, raw::data(out));
+  GpuArray out = terms.size() == 1   ? run(terms[0])
+                 : terms.size() == 2 ? run(terms[0], terms[1])
+                                     : run(terms[0], terms[1], terms[2]);
   check_result(out);
   return out;
 }

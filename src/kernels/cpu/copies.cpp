@@ -40,11 +40,17 @@ void cat_parts(std::span<const CatPart> parts, Extents extents, T* out) {
   std::vector<Index> starts{0};  // of each part, within one outer position
   for (const CatPart& part : parts) starts.push_back(starts.back() + part.length * extents.inner);
   const Index width = starts.back();
+  constexpr std::size_t parts_ahead = 4;  // the hardware cannot follow more than a few parts at once
   parallel_for(extents.outer * width, 1, [&](Index begin, Index end) {
     Index outer = begin / width, first = begin % width;
     std::size_t part = std::upper_bound(starts.begin(), starts.end(), first) - starts.begin() - 1;
     for (first -= starts[part]; begin < end; first = 0) {
       const Index count = std::min(starts[part + 1] - starts[part] - first, end - begin);
+      if (const std::size_t soon = part + parts_ahead; soon < parts.size()) {
+        const Slab& slab = parts[soon].slab;
+        prefetch_row(static_cast<const T*>(slab.data) + outer * slab.outer_stride,
+                     (starts[soon + 1] - starts[soon]) * sizeof(T));
+      }
       copy_part(out + begin, parts[part].slab, outer, extents.inner, first, count);
       begin += count;
       if (++part == parts.size()) {

@@ -4,6 +4,7 @@
 #include <dnnl.h>
 
 #include <algorithm>
+#include <string_view>
 #include <vector>
 
 #include "base/fail.hpp"
@@ -22,9 +23,29 @@ void multiply_by_onednn(const Product& p, const float* left, const float* right,
   if (status != dnnl_success) fail<DeviceError>("matmul: oneDNN failed with status {}", static_cast<int>(status));
 }
 
+template <auto gemm, class T>
+void multiply_by_openblas(const Product& p, const T* left, const T* right, T* out) {
+  const auto form = [](const Matrices& matrices) { return matrices.transposed ? CblasTrans : CblasNoTrans; };
+  const auto size = [](Index value) { return static_cast<int>(value); };
+  gemm(CblasRowMajor, form(p.left), form(p.right), size(p.rows), size(p.columns), size(p.depth), 1, left,
+       size(p.left.row_stride), right, size(p.right.row_stride), 0, out, size(p.columns));
+}
+
+// With AVX2, oneDNN may walk down an operand's columns in place. Rows that are whole KiB apart then evict each other
+// from the cache, which halves its speed. OpenBLAS always packs them first, which pays unless the result is thin.
+bool suits_openblas(const Product& p) {
+  static const bool has_avx2_kernels = [](std::string_view core) {
+    return core == "Zen" || core == "Haswell";
+  }(openblas_get_corename());
+  const auto collides = [](const Matrices& matrices) { return matrices.row_stride * sizeof(float) % 1024 == 0; };
+  return has_avx2_kernels && std::min(p.rows, p.columns) >= 64 &&
+         ((p.left.transposed && collides(p.left)) || (!p.right.transposed && collides(p.right)));
+}
+
 // With a vector on either side, oneDNN keeps one running float32 sum for each result, which stops growing at 2^24.
 void multiply_one(const Product& p, const float* left, const float* right, float* out) {
   constexpr Index stretch = 4096;
+  if (suits_openblas(p)) return multiply_by_openblas<cblas_sgemm>(p, left, right, out);
   if (p.depth <= stretch || (p.rows > 1 && p.columns > 1)) return multiply_by_onednn(p, left, right, out);
   std::vector<double> totals(p.rows * p.columns);
   Product part = p;
@@ -38,10 +59,7 @@ void multiply_one(const Product& p, const float* left, const float* right, float
 }
 
 void multiply_one(const Product& p, const double* left, const double* right, double* out) {
-  const auto form = [](const Matrices& matrices) { return matrices.transposed ? CblasTrans : CblasNoTrans; };
-  const auto size = [](Index value) { return static_cast<int>(value); };
-  cblas_dgemm(CblasRowMajor, form(p.left), form(p.right), size(p.rows), size(p.columns), size(p.depth), 1, left,
-              size(p.left.row_stride), right, size(p.right.row_stride), 0, out, size(p.columns));
+  multiply_by_openblas<cblas_dgemm>(p, left, right, out);
 }
 
 class Matmul final : public MatmulKernels {
