@@ -39,6 +39,6 @@ target_compile_definitions(weft PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AV
 if(WEFT_BUILT_WITH_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
-if(MPI_CXX_FOUND AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/distributed/CMakeLists.txt")
+if(MPI_CXX_FOUND)
   add_subdirectory(distributed)
 endif()
