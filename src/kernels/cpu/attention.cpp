@@ -5,6 +5,7 @@
 
 #include "base/shapes.hpp"
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/rows.hpp"
 #include "kernels/cpu/strided.hpp"
 
@@ -218,8 +219,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const AttentionKernels* make_attention() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const AttentionKernels* make_attention() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

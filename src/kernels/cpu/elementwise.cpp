@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/strided.hpp"
 #include "kernels/element_functions.hpp"
 
@@ -86,8 +87,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const ElementwiseKernels* make_elementwise() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const ElementwiseKernels* make_elementwise() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

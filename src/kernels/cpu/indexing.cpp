@@ -8,6 +8,7 @@
 #include "base/counting_sort.hpp"
 #include "kernels/cpu/accumulate.hpp"
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/strided.hpp"
 
@@ -157,8 +158,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const IndexingKernels* make_indexing() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const IndexingKernels* make_indexing() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/dispatch.hpp"
 
@@ -104,8 +105,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const NormalizationKernels* make_normalization() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const NormalizationKernels* make_normalization() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

@@ -1,6 +1,7 @@
 #include "kernels/optimizer.hpp"
 
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -62,8 +63,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const OptimizerKernels* make_optimizer() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const OptimizerKernels* make_optimizer() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

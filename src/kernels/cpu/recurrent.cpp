@@ -3,6 +3,7 @@
 #include "kernels/recurrent.hpp"
 
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/matmul.hpp"
@@ -180,8 +181,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const RecurrentKernels* make_recurrent() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const RecurrentKernels* make_recurrent() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

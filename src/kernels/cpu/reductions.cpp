@@ -6,6 +6,7 @@
 #include "base/shapes.hpp"
 #include "kernels/cpu/accumulate.hpp"
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -171,8 +172,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const ReductionKernels* make_reductions() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const ReductionKernels* make_reductions() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/rows.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -202,8 +203,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::kernels::cpu {
 
-HWY_EXPORT(make);
-const SparseKernels* make_sparse() { return HWY_DYNAMIC_DISPATCH(make)(); }
+const SparseKernels* make_sparse() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
 #endif

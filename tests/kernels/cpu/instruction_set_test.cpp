@@ -1,3 +1,5 @@
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -15,6 +17,14 @@ CPU_TEST(InstructionSet, IsNoWiderThanAskedFor) {
   EXPECT_LE(std::find(names.begin(), names.end(), name) - names.begin(),
             std::find(limits.begin(), limits.end(), limit) - limits.begin())
       << name;
+}
+
+CPU_TEST(InstructionSet, IsTheWidestThatHighwayFinds) {
+  if (std::getenv("WEFT_CPU_ISA") != nullptr) return;
+  const auto has = [](std::int64_t target) { return (hwy::SupportedTargets() & target) != 0; };
+  EXPECT_EQ(device_name(Device::cpu()), has(HWY_AVX3)   ? "CPU (AVX-512)"
+                                        : has(HWY_AVX2) ? "CPU (AVX2)"
+                                                        : "CPU (baseline)");
 }
 
 }  // namespace
