@@ -74,7 +74,7 @@ def pack_data(sources: list[Path], target: Path) -> None:
     readers = [file for file in sources if file.relative_to(ROOT).parts[0] in ("tests", "bench")]
     text = b"".join(file.read_bytes() for file in readers)
     for data_set in Path(folder).iterdir():
-        if re.search(rf'["/]{re.escape(data_set.name)}/'.encode(), text):
+        if re.search(rf'["/]{re.escape(data_set.name)}["/]'.encode(), text):
             for file in filter(Path.is_file, data_set.rglob("*")):
                 copy(file, target / file.relative_to(folder))
 

@@ -118,6 +118,7 @@ def build(nvcc: str) -> bool:
         "CMAKE_CUDA_COMPILER": nvcc,
         "WEFT_TESTS": "ON",
         "WEFT_EMULATOR": "OFF",
+        "WEFT_MPI": "OFF",
         "WEFT_TUTORIALS": "ON",
         "WEFT_BENCHMARKS": "ON",
     }

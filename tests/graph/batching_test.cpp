@@ -12,7 +12,7 @@ namespace {
 std::vector<FeaturedGraph> collection() {
   std::vector<FeaturedGraph> graphs;
   for (const Graph& graph : {Graph(3, array({2, 0}), array({1, 0})), Graph(1, arange(0), arange(0)),
-                             Graph(0, arange(0), arange(0)), Graph(2, array({1}), array({0})), random_graph(2, 2, 0)}) {
+                             Graph(0, arange(0), arange(0)), Graph(2, array({1}), array({0})), random_edges(2, 2, 0)}) {
     graphs.push_back(with_random_fields(graph).with_graph_field("y", full({}, graphs.size(), DType::int64)));
   }
   return graphs;
@@ -66,7 +66,7 @@ DEVICE_TEST(Batching, NamesTheGraphAndTheFieldThatDoNotFit) {
   EXPECT_ERROR(ShapeError, after(data.with_node("x", ones({3, 5}))), "node field 'x'", "(3, 5) in graph 2");
   EXPECT_ERROR(ShapeError, after(data.with_graph_field("g", ones({4}))), "graph field 'g'", "(4) in graph 2");
   EXPECT_ERROR(DTypeError, after(data.with_edge("e", ones({2, 2}, DType::float64))), "'e'", "float64 in graph 2");
-  EXPECT_ERROR(ValueError, after(random_graph(2, 3, 1)), "graph 2", "bipartite");
+  EXPECT_ERROR(ValueError, after(random_edges(2, 3, 1)), "graph 2", "bipartite");
   if (on_gpu()) {
     EXPECT_ERROR(DeviceError, after(data.to(Device::cpu())), "'x'", "cpu in graph 2");
   }

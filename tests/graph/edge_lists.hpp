@@ -28,7 +28,7 @@ inline std::set<Pair> pair_set(const Graph& graph) {
   return {pairs.begin(), pairs.end()};
 }
 
-inline Graph random_graph(Index sources, Index targets, Index edges) {
+inline Graph random_edges(Index sources, Index targets, Index edges) {
   const GpuArray from = randint(0, sources, {edges});
   return Graph::bipartite(sources, targets, from, randint(0, targets, {edges}));
 }

@@ -85,7 +85,7 @@ DEVICE_TEST(GraphFile, KeepsAnyName) {
 DEVICE_TEST(GraphFile, KeepsEmptyBipartiteAndVastGraphs) {
   const Scratch scratch;
   const Index far = Index{1} << 40;
-  for (const FeaturedGraph& data : {FeaturedGraph().to(default_device()), with_random_fields(random_graph(3, 5, 4)),
+  for (const FeaturedGraph& data : {FeaturedGraph().to(default_device()), with_random_fields(random_edges(3, 5, 4)),
                                     FeaturedGraph(Graph(far + 1, array({far}), array({0})))}) {
     save_graph(scratch.path("a"), data);
     expect_same_graph(load_graph(scratch.path("a")), data);

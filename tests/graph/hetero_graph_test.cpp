@@ -40,8 +40,8 @@ DEVICE_TEST(HeteroGraph, ChecksEveryPartByName) {
   EXPECT_ERROR(ShapeError, data.with_node("age", {"author"}, ones({3})), "'author'", "'age'", "(3)", "2 nodes");
   EXPECT_ERROR(ShapeError, data.with_edge("year", cites(), ones({2})), "cites", "'year'", "(2)", "1 edges");
   EXPECT_ERROR(ShapeError, data.with_node_set({"author"}, {5}), "writes", "2 sources", "5 nodes of type 'author'");
-  EXPECT_ERROR(ShapeError, data.with_edge_set(writes(), {random_graph(2, 2, 1)}), "2 targets", "type 'paper'");
-  EXPECT_ERROR(KeyError, data.with_edge_set({"paper", "in", "venue"}, {random_graph(3, 1, 1)}), "in, venue",
+  EXPECT_ERROR(ShapeError, data.with_edge_set(writes(), {random_edges(2, 2, 1)}), "2 targets", "type 'paper'");
+  EXPECT_ERROR(KeyError, data.with_edge_set({"paper", "in", "venue"}, {random_edges(3, 1, 1)}), "in, venue",
                "'author'");
   EXPECT_ERROR(ValueError, data.with_node_set({"venue"}, {-1}), "'venue'", "-1");
 }
@@ -50,7 +50,7 @@ DEVICE_TEST(HeteroGraph, NeverChanges) {
   const HeteroGraph data = library();
   const HeteroGraph more = data.with_node("x", {"author"}, zeros({2}))
                                .with_node_set({"venue"}, {1})
-                               .with_edge_set({"paper", "in", "venue"}, {random_graph(3, 1, 2)})
+                               .with_edge_set({"paper", "in", "venue"}, {random_edges(3, 1, 2)})
                                .with_edge("year", cites(), zeros({1}))
                                .with_graph_field("y", zeros({2}));
   EXPECT_EQ(more.node_by_type("x").size(), 2);

@@ -35,8 +35,8 @@ bool is_within(const std::set<Pair>& part, const std::set<Pair>& whole) {
 Graph edgeless(Index nodes) { return {nodes, arange(0), arange(0)}; }
 
 DEVICE_TEST(NegativeEdges, AreDistinctAbsentPairsAtAnyDensity) {
-  for (const Graph& graph : {random_graph(9, 9, 15), random_graph(9, 9, 150), random_graph(4, 4, 300),
-                             random_graph(5, 8, 20), edgeless(6), edgeless(1), edgeless(0)}) {
+  for (const Graph& graph : {random_edges(9, 9, 15), random_edges(9, 9, 150), random_edges(4, 4, 300),
+                             random_edges(5, 8, 20), edgeless(6), edgeless(1), edgeless(0)}) {
     for (const bool asked : {false, true}) {
       const bool undirected = asked && graph.num_sources() == graph.num_targets();
       const std::set<Pair> absent = absent_from(graph, undirected);
@@ -131,13 +131,13 @@ void check_split(const FeaturedGraph& data, bool undirected) {
 }
 
 DEVICE_TEST(SplitEdges, LeaksNoHeldOutLink) {
-  const Graph some = random_graph(30, 30, 100);
+  const Graph some = random_edges(30, 30, 100);
   const GpuArray again = randint(0, 100, {70});
   const Graph graph(30, vcat({some.sources(), gather(some.targets(), again)}),
                     vcat({some.targets(), gather(some.sources(), again)}));
   check_split(with_random_fields(graph), true);
   check_split(with_random_fields(graph), false);
-  check_split(with_random_fields(random_graph(10, 25, 60)), true);
+  check_split(with_random_fields(random_edges(10, 25, 60)), true);
 }
 
 CPU_TEST(SplitEdges, PointsPositivesEitherWay) {

@@ -65,7 +65,7 @@ DEVICE_TEST(Subgraph, MatchesPyG) {
 }
 
 DEVICE_TEST(Subgraph, KeepsTheEdgesInsideAMask) {
-  const FeaturedGraph data = with_random_fields(random_graph(15, 15, 80));
+  const FeaturedGraph data = with_random_fields(random_edges(15, 15, 80));
   const GpuArray mask = rand({15}) < 0.5;
   const Subgraph part = subgraph(data, mask.to(Device::cpu()));
   EXPECT_TRUE(same(part.node_ids, nonzero(mask)));
@@ -176,7 +176,7 @@ DEVICE_TEST(EdgeTransforms, TakeABipartiteGraphOnlyWhereThatMakesSense) {
 }
 
 DEVICE_TEST(EdgeDropout, DropsAtItsRateAndRepeats) {
-  const Graph graph = random_graph(40, 40, 2000);
+  const Graph graph = random_edges(40, 40, 2000);
   seed(5);
   const Subgraph kept = dropout_edges(graph, 0.3);
   EXPECT_NEAR(kept.edge_ids.size(), 1400, 82);  // 4 standard deviations
@@ -190,7 +190,7 @@ DEVICE_TEST(EdgeDropout, DropsAtItsRateAndRepeats) {
 }
 
 DEVICE_TEST(EdgeDropout, KeepsBothDirectionsTogether) {
-  const FeaturedGraph data = with_random_fields(random_graph(20, 20, 600));
+  const FeaturedGraph data = with_random_fields(random_edges(20, 20, 600));
   const Subgraph part = dropout_edges(data, 0.5, {.undirected = true});
   expect_part_of(part, data);
   const std::set<Pair> kept = pair_set(part.data.graph());
