@@ -23,5 +23,6 @@ int main() {
   std::sort(seconds.begin(), seconds.end());
   rusage usage = {};
   getrusage(RUSAGE_SELF, &usage);
-  std::printf("{\"median_ms\": %g, \"process_MB\": %g}\n", 1000 * seconds[seconds.size() / 2], usage.ru_maxrss * 1024e-6);
+  std::printf("{\"median_ms\": %g, \"process_MB\": %g}\n", 1000 * seconds[seconds.size() / 2],
+              usage.ru_maxrss * 1024e-6);
 }

@@ -1,8 +1,8 @@
 // All of Weft, except the opt-in bridges and weft::distributed.
 #pragma once
 
-#include "weft/core.hpp"
 #include "weft/array/epochs.hpp"
+#include "weft/core.hpp"
 #include "weft/graph/batching.hpp"
 #include "weft/graph/block.hpp"
 #include "weft/graph/cluster_loader.hpp"

@@ -3,14 +3,13 @@
 
 #include <vector>
 
+#include "graph/edge_lists.hpp"
 #include "support/test.hpp"
 #include "weft/graph/block.hpp"
 
 namespace weft::test {
 
 using Ids = std::vector<Index>;
-
-inline Ids ids(const GpuArray& x) { return x.to_vector<Index>(); }
 
 inline Ids ids_at(const GpuArray& all, const GpuArray& places) {
   const Ids values = ids(all);
