@@ -20,7 +20,8 @@ using weft::detail::OptimizerAccess;
 constexpr const char* version_key = "weft_checkpoint";
 constexpr Index version = 1;
 
-std::string optimizer_prefix(std::size_t position) { return fmt::format("optimizer.{}.", position); }
+std::string optimizer_key(std::size_t position) { return fmt::format("optimizer.{}", position); }
+std::string optimizer_prefix(std::size_t position) { return optimizer_key(position) + '.'; }
 
 // Under the model's names for them, moments find their parameters in whatever order an optimiser lists those.
 std::vector<std::string> parameter_names(const char* op, const Module& model, const Optimizer* optimizer) {
@@ -55,6 +56,15 @@ void check_version(const std::string& context, const Metadata& metadata) {
   }
 }
 
+// The entries cannot tell Adam from AdamW, nor any two kinds before their first step. A file need not name the kind.
+void check_kind(const std::string& context, const Metadata& metadata, std::size_t position, const char* kind) {
+  const auto entry = metadata.find(optimizer_key(position));
+  if (entry != metadata.end() && entry->second != kind) {
+    fail<KeyError>("{}: its optimiser {} is '{:.20}', but the one given is '{}'; to load the model alone, pass {{}}",
+                   context, position, entry->second, kind);
+  }
+}
+
 kernels::RandomKey take_random_stream(const std::string& context, Fields& saved) {
   const auto entry = saved.extract("random");
   if (entry.empty() || entry.mapped().dtype() != DType::int64 || entry.mapped().shape() != Shape{2}) {
@@ -73,11 +83,13 @@ void save_checkpoint(const std::string& path, const Module& model, const std::ve
   Fields all{{"random", array({static_cast<Index>(stream.seed), static_cast<Index>(stream.draw)}, Device::cpu())}};
   put_under("model.", model.state(), all);
   put_under("extra.", extra, all);
+  Metadata metadata{{version_key, std::to_string(version)}};
   for (std::size_t i = 0; i < optimizers.size(); ++i) {
     const auto names = parameter_names(op, model, optimizers[i]);
     put_under(optimizer_prefix(i), OptimizerAccess::state(*optimizers[i], names), all);
+    metadata[optimizer_key(i)] = OptimizerAccess::kind(*optimizers[i]);
   }
-  io::write_safetensors(op, path, all, {{version_key, std::to_string(version)}});
+  io::write_safetensors(op, path, all, metadata);
 }
 
 Fields load_checkpoint(const std::string& path, Module& model, const std::vector<Optimizer*>& optimizers) {
@@ -106,6 +118,7 @@ Fields load_checkpoint(const std::string& path, Module& model, const std::vector
   std::vector<Optimizer> loaded;
   for (std::size_t i = 0; i < optimizers.size(); ++i) {
     const auto names = parameter_names(op, model, optimizers[i]);
+    check_kind(file.context(), header.metadata, i, OptimizerAccess::kind(*optimizers[i]));
     OptimizerAccess::load_state(loaded.emplace_back(*optimizers[i]), names, optimizer_states[i]);
   }
   for (auto& entry : extra) entry.second = raw::transfer(entry.second, default_device());

@@ -12,7 +12,7 @@
 namespace weft {
 
 struct detail::OptimizerRule {
-  const char* name;  // in errors
+  const char* name;  // in errors and in checkpoints
   const char* op;    // in profiles
   kernels::StepRule step;
   std::vector<std::string> moments;  // PyTorch's names for them, in the update's order
@@ -21,6 +21,7 @@ struct detail::OptimizerRule {
 // The state under a name for each parameter, in place of its position.
 struct detail::OptimizerAccess {
   using Names = std::vector<std::string>;
+  static const char* kind(const nn::Optimizer& optimizer) { return optimizer.name_; }
   static Fields state(const nn::Optimizer& optimizer, const Names& names) { return optimizer.named_state(names); }
   static void load_state(nn::Optimizer& optimizer, const Names& names, const Fields& state) {
     optimizer.load_named_state(names, state);

@@ -125,10 +125,9 @@ Fields after_one_step(Fields state) {
   return state;
 }
 
-DEVICE_TEST(StoredFormats, ACheckpointOfEveryOptimizer) {
+void expect_every_optimizer(const std::string& path) {
   Run run;
-  const Fields extra =
-      nn::load_checkpoint(stored("optimizers.checkpoint"), run, {&run.sgd, &run.adam, &run.adamw, &run.rmsprop});
+  const Fields extra = nn::load_checkpoint(path, run, {&run.sgd, &run.adam, &run.adamw, &run.rmsprop});
   expect_state(run.state(), weights_after_the_step());
   expect_state(run.sgd.state(), after_one_step({{"0.momentum_buffer", floats({2, -4})}}));
   Fields moments{{"0.exp_avg", floats({1, -2})}, {"0.exp_avg_sq", floats({1, 4})}};
@@ -153,6 +152,17 @@ DEVICE_TEST(StoredFormats, ACheckpointOfEveryOptimizer) {
   expect_state(best.state(), weights_after_the_step());
   EXPECT_FALSE(stopping.should_stop(1, run));
   EXPECT_TRUE(stopping.should_stop(1, run));
+}
+
+DEVICE_TEST(StoredFormats, ACheckpointOfEveryOptimizer) { expect_every_optimizer(stored("optimizers.checkpoint")); }
+
+DEVICE_TEST(StoredFormats, ACheckpointThatNamesItsOptimizers) {
+  const std::string path = stored("named_optimizers.checkpoint");
+  expect_every_optimizer(path);
+  Run run;
+  nn::AdamW decoupled({run.b});
+  EXPECT_ERROR(KeyError, nn::load_checkpoint(path, run, {&run.sgd, &decoupled, &run.adamw, &run.rmsprop}),
+               "optimiser 1 is 'Adam'");
 }
 
 DEVICE_TEST(StoredFormats, AGraph) {

@@ -92,8 +92,11 @@ DEVICE_TEST(Checkpoints, ThatDoNotMatchChangeNothing) {
   rand({1});
   own.save(scratch.path("before"));
 
-  nn::Adam other_kind(own.sgd.parameters()), foreign(saved.sgd.parameters());
-  EXPECT_ERROR(KeyError, nn::load_checkpoint(path, own.model, {&own.adam, &other_kind}), "missing: '0.bias.exp_avg'",
+  nn::Adam coupled(own.adam.parameters()), foreign(saved.sgd.parameters());
+  nn::SGD no_momentum(own.sgd.parameters());
+  EXPECT_ERROR(KeyError, nn::load_checkpoint(path, own.model, {&coupled, &own.sgd}), "optimiser 0 is 'AdamW'",
+               "'Adam'");
+  EXPECT_ERROR(KeyError, nn::load_checkpoint(path, own.model, {&own.adam, &no_momentum}),
                "unexpected: '3.bias.momentum_buffer'");
   EXPECT_ERROR(KeyError, nn::load_checkpoint(path, own.model, own.adam), "load_checkpoint", "2 optimiser(s)");
   EXPECT_ERROR(ValueError, nn::load_checkpoint(path, own.model, {&own.adam, &foreign}), "not the model's");
@@ -105,6 +108,15 @@ DEVICE_TEST(Checkpoints, ThatDoNotMatchChangeNothing) {
   nn::Chain other(nn::Linear(2, 5), nn::Linear(5, 3));
   EXPECT_ERROR(KeyError, nn::load_checkpoint(path, other, {}), "load_checkpoint", "missing: '1.weight'",
                "unexpected: '3.weight'", "wrong shape: '0.weight'");
+}
+
+CPU_TEST(Checkpoints, TellOptimizersApartBeforeTheirFirstStep) {
+  const Scratch scratch;
+  nn::Linear layer(1, 1);
+  nn::save_checkpoint(scratch.path("run"), layer, nn::SGD(layer.parameters(), {.lr = 0.5}));
+  nn::Adam adam(layer.parameters(), {.lr = 0.25});
+  EXPECT_ERROR(KeyError, nn::load_checkpoint(scratch.path("run"), layer, adam), "optimiser 0 is 'SGD'", "'Adam'");
+  EXPECT_EQ(adam.lr(), 0.25);
 }
 
 CPU_TEST(Checkpoints, OfOtherVersionsAndOtherFilesAreRefused) {
