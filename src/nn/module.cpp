@@ -13,6 +13,8 @@
 #include "nn/module_slot.hpp"
 #include "nn/state_check.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/logic.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
 
 namespace weft::nn {
 namespace {
@@ -30,6 +32,22 @@ void replace_values(const Slots& slots, const NewValue& new_value) {
   std::unordered_map<GpuArray*, GpuArray> values;
   for (const auto& slot : slots) values[slot.value] = new_value(slot);
   for (auto& [stored, value] : values) *stored = std::move(value);
+}
+
+// A slot holds one value, so of two that differ one would be lost.
+template <class Slots>
+void check_ties(const Slots& slots, const Fields& state) {
+  std::unordered_map<const GpuArray*, std::string> first_names;
+  for (const auto& slot : slots) {
+    const auto [first, is_new] = first_names.try_emplace(slot.value, slot.name);
+    if (is_new) continue;
+    const GpuArray a = converted_like(*slot.value, state.at(first->second));
+    const GpuArray b = converted_like(*slot.value, state.at(slot.name));
+    if (!all(logical_or(a == b, logical_and(isnan(a), isnan(b)))).template item<bool>()) {
+      fail<ValueError>("load_state: '{}' and '{}' are tied, but their values differ; the module is unchanged",
+                       first->second, slot.name);
+    }
+  }
 }
 
 }  // namespace
@@ -142,6 +160,7 @@ void Module::check_matches(const char* op, const Fields& state) const {
 
 void Module::load_state(const Fields& state) {
   check_matches("load_state", state);
+  check_ties(slots(), state);
   replace_values(slots(), [&](const Slot& slot) { return converted_like(*slot.value, state.at(slot.name)); });
 }
 

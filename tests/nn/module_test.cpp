@@ -76,6 +76,17 @@ DEVICE_TEST(Module, ListsATiedWeightOnceButSavesBothNames) {
   EXPECT_TRUE(holds(tape.gradients(encoder(full({1, 1}, 2)) + tied * 5)[tied], {1, 1}, {7}));
 }
 
+DEVICE_TEST(Module, RefusesTwoValuesForATiedWeight) {
+  Open model;
+  model.add_parameter("b", model.add_parameter("a", ones({2})));
+  EXPECT_ERROR(ValueError, model.load_state({{"a", array({2.0, 3.0})}, {"b", array({2.0, 4.0})}}), "'a' and 'b'",
+               "tied");
+  expect_state(model, {{"a", ones({2})}, {"b", ones({2})}});
+  const GpuArray diverged = array({0.1, not_a_number});
+  model.load_state({{"a", diverged}, {"b", diverged.to(DType::float32).to(Device::cpu())}});
+  EXPECT_TRUE(same(isnan(model.parameter("b")), array({false, true})));
+}
+
 DEVICE_TEST(Module, GivesAnUntrackedStateThatNeverGoesStale) {
   Model model;
   Tape tape;
