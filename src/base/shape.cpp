@@ -34,6 +34,8 @@ Shape Shape::with(int axis, Index extent) const {
 }
 
 Shape Shape::part(int first, int last) const {
+  if (first < 0) first = position(first);
+  if (last < 0) last = position(last);
   Shape part;
   for (int axis = first; axis < last; ++axis) part.push_back((*this)[axis]);
   return part;

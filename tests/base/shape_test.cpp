@@ -31,6 +31,9 @@ TEST(Shape, MakesOthers) {
   const Shape shape{3, 4, 5};
   EXPECT_EQ(shape.with(-2, 9), (Shape{3, 9, 5}));
   EXPECT_EQ(shape.part(1, 3), (Shape{4, 5}));
+  EXPECT_EQ(shape.part(0, -1), (Shape{3, 4}));
+  EXPECT_EQ(shape.part(-2, 3), (Shape{4, 5}));
+  EXPECT_ERROR(ShapeError, shape.part(0, -4), "axis -4");
   EXPECT_EQ(shape.splice(1, 1, {7, 8}), (Shape{3, 7, 8, 5}));
   EXPECT_EQ(shape.splice(3, 0, {1}), (Shape{3, 4, 5, 1}));
   EXPECT_EQ(shape.splice(-2, 2, {}), Shape{3});
