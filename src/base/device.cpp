@@ -10,7 +10,9 @@ namespace weft {
 
 Device Device::gpu(int ordinal) {
   if (ordinal < 0) fail<DeviceError>("gpu: the ordinal must be at least 0, not {}", ordinal);
-  return Device(ordinal);
+  Device device;
+  device.ordinal_ = ordinal;
+  return device;
 }
 
 Device parse_device(std::string_view text) {

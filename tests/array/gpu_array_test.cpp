@@ -55,6 +55,8 @@ DEVICE_TEST(Creation, CopiesTheValues) {
   const GpuArray x = array(source, {2, 2});
   source[0] = 9;
   EXPECT_TRUE(holds(x, {2, 2}, {1, 2, 3, 4}));
+  EXPECT_TRUE(holds(array(source, {source.size()}), {4}, {9, 2, 3, 4}));
+  EXPECT_TRUE(holds(array({1.0F, 2.0F}, {2}), {2}, {1, 2}));
   EXPECT_ERROR(ShapeError, array(source, {3, 2}), "array", "4", "(3, 2)");
 }
 

@@ -23,7 +23,7 @@ class Device {
   friend bool operator!=(Device a, Device b) { return !(a == b); }
 
  private:
-  explicit Device(int ordinal) : ordinal_(ordinal) {}
+  // No constructor takes it: even a private one makes the shape of array(values, {2}) ambiguous under g++.
   int ordinal_ = -1;
 };
 
