@@ -234,5 +234,18 @@ concept ReducesAlong = requires(GpuArray x, T axis) {
 || requires(GpuArray x, T axis) { max(x, axis); };
 static_assert(ReducesAlong<int> && ReducesAlong<Axes> && !ReducesAlong<double> && !ReducesAlong<bool>);
 
+// How many of these calls compile.
+template <class... Rest>
+constexpr int statistics_that_take() {
+  const auto one_axis = [](auto... rest) -> decltype(var(GpuArray(), 0, rest...)) { return {}; };
+  const auto vector = [](auto... rest) -> decltype(var(GpuArray(), Axes{0}, rest...)) { return {}; };
+  const auto std_list = [](auto... rest) -> decltype(weft::std(GpuArray(), {0, 1}, rest...)) { return {}; };
+  const auto norm_list = [](auto... rest) -> decltype(norm(GpuArray(), {0, 1}, rest...)) { return {}; };
+  const auto count = [](auto... calls) { return (int{std::is_invocable_v<decltype(calls), Rest...>} + ...); };
+  return count(one_axis, vector, std_list, norm_list);
+}
+static_assert(statistics_that_take<bool>() == 4 && statistics_that_take<bool, int>() == 4);
+static_assert(statistics_that_take<int>() == 0 && statistics_that_take<int, bool>() == 0, "ddof or p is not keepdims");
+
 }  // namespace
 }  // namespace weft::test

@@ -12,6 +12,7 @@ DEVICE_TEST(Parameter, SharesItsSlotWithItsCopies) {
   EXPECT_TRUE(holds(copies[0], {1}, {2}));
   EXPECT_TRUE(holds(before, {1}, {1}));
   EXPECT_FALSE(Parameter(w.value()).is(w));
+  static_assert(!std::is_assignable_v<Parameter, Parameter>, "model.parameter(name) = w would silently tie nothing");
 }
 
 DEVICE_TEST(Parameter, KeepsItsShapeDtypeAndDevice) {

@@ -26,6 +26,7 @@ DEVICE_TEST(HeteroGraph, FindsItsPartsByName) {
   EXPECT_EQ(data.edge_sets().begin()->first, writes());
   EXPECT_NE(writes(), cites());
   static_assert(!std::is_reference_v<decltype(HeteroGraph().edge_sets())>);
+  static_assert(!std::is_assignable_v<Graph, Graph>, "data.graph(type) = other would silently do nothing");
 
   EXPECT_ERROR(KeyError, data.num_nodes({"venue"}), "'venue'", "'author', 'paper'");
   EXPECT_ERROR(KeyError, data.graph({"paper", "writes", "author"}), "(paper, writes, author)", "(paper, cites, paper)");

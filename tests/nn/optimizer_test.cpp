@@ -90,6 +90,12 @@ DEVICE_TEST(Optimizers, SetTheRatesOfTheirGroups) {
   EXPECT_EQ(sgd.parameters().size(), 3);
 }
 
+template <class Group>
+constexpr bool names_a_group = requires(nn::SGD sgd, Group group) {
+  sgd.set_lr(1, group);
+};
+static_assert(names_a_group<int> && names_a_group<std::size_t> && !names_a_group<double>);
+
 CPU_TEST(Optimizers, RefuseBadOptions) {
   const Parameters p{Parameter(ones({1}))};
   EXPECT_ERROR(ValueError, nn::SGD(p, {.momentum = -1}), "SGD", "momentum");

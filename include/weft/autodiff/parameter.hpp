@@ -17,7 +17,7 @@ class Parameter {
   explicit Parameter(const GpuArray& value);
   // Moving copies, so that no parameter is ever without a slot.
   Parameter(const Parameter&) = default;
-  Parameter& operator=(const Parameter&) = default;
+  Parameter& operator=(const Parameter&) & = default;
   ~Parameter() = default;
 
   /// The current value. Every recording Tape watches it, unless it is frozen.

@@ -20,7 +20,7 @@ class Graph {
   Graph(Index num_nodes, const GpuArray& sources, const GpuArray& targets);
   // Moving copies, so that no graph is ever without a topology.
   Graph(const Graph&) = default;
-  Graph& operator=(const Graph&) = default;
+  Graph& operator=(const Graph&) & = default;
   ~Graph() = default;
 
   /// From an array of shape (2, edges), with the sources in row 0.

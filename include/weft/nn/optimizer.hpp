@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "weft/autodiff/tape.hpp"
@@ -46,6 +47,9 @@ class Optimizer {
   /// Sets the rate of every group, or of one.
   void set_lr(double lr);
   void set_lr(double lr, Index group);
+  /// The rate comes first, so set_lr(1, 0.01) does not compile.
+  template <class T, std::enable_if_t<std::is_floating_point_v<T>, int> = 0>
+  void set_lr(double, T) = delete;
   /// From now on, every group steps by its rate times this factor, which starts at 1. It is how schedules apply.
   void set_lr_factor(double factor);
   /// What set_lr_factor last set.

@@ -6,7 +6,7 @@
 namespace weft {
 namespace detail {
 
-// Keeps var(x, 0, 1) and norm(x, 0, 1.0) from taking their last argument for keepdims.
+// Keeps var(x, 0, 1) and norm(x, {0, 1}, 1.0, true) from taking their third argument for keepdims.
 template <class T>
 using NotKeepdims = std::enable_if_t<!std::is_same_v<T, bool>, int>;
 
@@ -27,8 +27,8 @@ GpuArray var(const GpuArray& x, const Axes& axes, bool keepdims = false, int ddo
 GpuArray var(const GpuArray& x, std::initializer_list<int> axes, bool keepdims = false, int ddof = 0);
 template <class T, detail::NotAnAxis<T> = 0>
 GpuArray var(const GpuArray&, T, bool = false) = delete;
-template <class T, detail::NotKeepdims<T> = 0>
-GpuArray var(const GpuArray&, int, T) = delete;
+template <class Over = std::initializer_list<int>, class T, detail::NotKeepdims<T> = 0>
+GpuArray var(const GpuArray&, const Over&, T, int = 0) = delete;
 
 /// The square root of var. Where it is 0, so is its gradient.
 /// Write weft::std in full: on its own, the name is the standard library's namespace.
@@ -38,18 +38,19 @@ GpuArray std(const GpuArray& x, const Axes& axes, bool keepdims = false, int ddo
 GpuArray std(const GpuArray& x, std::initializer_list<int> axes, bool keepdims = false, int ddof = 0);
 template <class T, detail::NotAnAxis<T> = 0>
 GpuArray std(const GpuArray&, T, bool = false) = delete;
-template <class T, detail::NotKeepdims<T> = 0>
-GpuArray std(const GpuArray&, int, T) = delete;
+template <class Over = std::initializer_list<int>, class T, detail::NotKeepdims<T> = 0>
+GpuArray std(const GpuArray&, const Over&, T, int = 0) = delete;
 
 /// The p-norm of the elements as one vector, for p of at least 1 or infinite. Where it is 0, so is its gradient.
+/// Unlike in NumPy and PyTorch, the 1 of norm(x, 1) is an axis.
 GpuArray norm(const GpuArray& x);
 GpuArray norm(const GpuArray& x, int axis, bool keepdims = false, double p = 2);
 GpuArray norm(const GpuArray& x, const Axes& axes, bool keepdims = false, double p = 2);
 GpuArray norm(const GpuArray& x, std::initializer_list<int> axes, bool keepdims = false, double p = 2);
 template <class T, detail::NotAnAxis<T> = 0>
 GpuArray norm(const GpuArray&, T, bool = false) = delete;
-template <class T, detail::NotKeepdims<T> = 0>
-GpuArray norm(const GpuArray&, int, T) = delete;
+template <class Over = std::initializer_list<int>, class T, detail::NotKeepdims<T> = 0>
+GpuArray norm(const GpuArray&, const Over&, T, double = 0) = delete;
 
 /// Whether some element is not zero, as a boolean array. An empty axis gives false.
 GpuArray any(const GpuArray& x);
