@@ -76,6 +76,14 @@ DEVICE_TEST(Slice, TakesTheExtremesOfInt64) {
   EXPECT_TRUE(holds(slice(x, 0, most, least, least), {1, 2}, {4, 5}));
 }
 
+DEVICE_TEST(Slice, TakesAnEmptyBoundForTheEnd) {
+  const GpuArray x = arange(4);
+  EXPECT_TRUE(holds(slice(x, 0, 1, {}), {3}, {1, 2, 3}));
+  EXPECT_TRUE(holds(slice(x, 0, {}, -1), {3}, {0, 1, 2}));
+  EXPECT_TRUE(holds(slice(x, 0, {}, {}, -1), {4}, {3, 2, 1, 0}));
+  EXPECT_TRUE(holds(slice(x, 0, 1, 0), {0}, {}));
+}
+
 DEVICE_TEST(Reshape, OfAnyViewKeepsRowMajorOrder) {
   for (const Layout layout : all_layouts) {
     const Host x = fitted(Dice().numbers({2, 3, 4}, DType::float64), layout);

@@ -4,11 +4,12 @@
 #include <vector>
 
 #include "array/raw.hpp"
+#include "weft/autodiff/subscripts.hpp"
 
 namespace weft {
 
 // The positions that Python's start:stop:step names.
-raw::Slice checked_slice(const char* op, const Shape& shape, int axis, Index start, Index stop, Index step);
+raw::Slice checked_slice(const char* op, const Shape& shape, int axis, const Range& range);
 
 GpuArray take_slice(const GpuArray& x, const raw::Slice& slice);
 

@@ -115,12 +115,6 @@ class Selection {
 
 }  // namespace
 
-raw::Slice checked_slice(const char* op, const Shape& shape, int axis, const Range& range) {
-  const bool forwards = range.step > 0;
-  return checked_slice(op, shape, axis, range.start.value_or(forwards ? 0 : -1),
-                       range.stop.value_or(forwards ? INT64_MAX : INT64_MIN), range.step);
-}
-
 GpuArray subscripted(const char* op, const GpuArray& x, const Subscripts& subscripts) {
   Selection selection(op, x, unnamed_axes(op, x.shape(), subscripts));
   for (const Subscript& subscript : subscripts.list) std::visit(selection, subscript.value);

@@ -72,13 +72,16 @@ GpuArray broadcast_to(const GpuArray& x, const Shape& shape) {
                   [from = x.shape()](GpuArray g) { return sum_to(std::move(g), from); });
 }
 
-raw::Slice checked_slice(const char* op, const Shape& shape, int axis, Index start, Index stop, Index step) {
+raw::Slice checked_slice(const char* op, const Shape& shape, int axis, const Range& range) {
   axis = checked_axis(op, axis, shape);
+  const Index step = range.step;
   if (step == 0) fail<ValueError>("{}: the step must not be 0", op);
   const Index extent = shape[axis], before_first = step > 0 ? 0 : -1;
   const auto clamped = [&](Index bound) {
     return std::clamp(bound < 0 ? bound + extent : bound, before_first, extent + before_first);
   };
+  const Index start = range.start.value_or(step > 0 ? 0 : -1);
+  const Index stop = range.stop.value_or(step > 0 ? INT64_MAX : INT64_MIN);
   const Index first = clamped(start), distance = clamped(stop) - first, direction = step > 0 ? 1 : -1;
   return {axis, first, distance * direction > 0 ? (distance - direction) / step + 1 : 0, step};
 }
@@ -110,9 +113,9 @@ GpuArray sum_of_slices(const Shape& whole, const std::vector<raw::Slice>& slices
   return total;
 }
 
-GpuArray slice(const GpuArray& x, int axis, Index start, Index stop, Index step) {
+GpuArray slice(const GpuArray& x, int axis, std::optional<Index> start, std::optional<Index> stop, Index step) {
   const OpCall call("slice");
-  return take_slice(x, checked_slice("slice", x.shape(), axis, start, stop, step));
+  return take_slice(x, checked_slice("slice", x.shape(), axis, {start, stop, step}));
 }
 
 GpuArray select(const GpuArray& x, int axis, Index position) {

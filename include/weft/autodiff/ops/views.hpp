@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 
 #include "weft/array/gpu_array.hpp"
 
@@ -16,7 +17,8 @@ GpuArray transpose(const GpuArray& x, const Axes& permutation);
 /// Repeats `x` along axes of extent 1 and new leading axes, by NumPy's rules. ShapeError if that cannot give `shape`.
 GpuArray broadcast_to(const GpuArray& x, const Shape& shape);
 /// Python's x[start:stop:step] on `axis`: negative bounds count from the end, and bounds beyond an end are clamped.
-GpuArray slice(const GpuArray& x, int axis, Index start, Index stop, Index step = 1);
+/// A bound of {} is the end of the axis.
+GpuArray slice(const GpuArray& x, int axis, std::optional<Index> start, std::optional<Index> stop, Index step = 1);
 /// The elements at one position of `axis`, which is dropped. A negative position counts from the end.
 GpuArray select(const GpuArray& x, int axis, Index position);
 /// Drops every axis of extent 1.
