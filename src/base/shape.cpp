@@ -50,7 +50,7 @@ Shape Shape::splice(int first, int count, const Shape& other) const {
   return spliced;
 }
 
-void Shape::push_back(Index extent) {
+void Shape::push_back(Index extent) & {
   check_rank(ndim_ + 1);
   extents_[ndim_++] = extent;
 }

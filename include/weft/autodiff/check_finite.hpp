@@ -13,7 +13,7 @@ struct CheckFiniteOptions {
 class [[nodiscard]] CheckFinite {
  public:
   /// Checks from here to the end of the enclosing block.
-  explicit CheckFinite(const CheckFiniteOptions& options = {});
+  [[nodiscard]] explicit CheckFinite(const CheckFiniteOptions& options = {});
   CheckFinite(const CheckFinite&) = delete;
   CheckFinite& operator=(const CheckFinite&) = delete;
   ~CheckFinite();

@@ -20,7 +20,7 @@ enum class Route { kernel, composed, host };
 class [[nodiscard]] Composed {
  public:
   /// It holds from here to the end of the enclosing block.
-  Composed();
+  [[nodiscard]] Composed();
   Composed(const Composed&) = delete;
   Composed& operator=(const Composed&) = delete;
   ~Composed();

@@ -32,6 +32,10 @@ struct Range {
   Index step = 1;
 };
 
+// With its braces forgotten, x[Range(), 0] would be x[0].
+template <class T>
+void operator,(const Range&, const T&) = delete;
+
 /// As many whole axes as the other subscripts leave.
 struct Ellipsis {};
 /// NumPy's `...`.
@@ -49,6 +53,8 @@ struct Subscript {
   Subscript(const Range& range);
   /// An int32 or int64 index, or a boolean mask over as many axes as it has. It may be on any device.
   Subscript(const GpuArray& array);
+  // Write array({0, 1}) for NumPy's [0, 1]. Bare braces would be taken for single positions.
+  Subscript(std::initializer_list<Index>) = delete;
   /// From `ellipsis` and `new_axis`.
   Subscript(Ellipsis all);
   Subscript(NewAxis added);

@@ -113,7 +113,7 @@ class Tape {
 class [[nodiscard]] NoTape {
  public:
   /// It holds from here to the end of the enclosing block. A tape that starts inside it records as usual.
-  NoTape();
+  [[nodiscard]] NoTape();
   NoTape(const NoTape&) = delete;
   NoTape& operator=(const NoTape&) = delete;
   ~NoTape();

@@ -12,6 +12,10 @@ class Device {
   static Device cpu() { return {}; }
   /// Names a GPU. Whether it exists is checked when it is used.
   static Device gpu(int ordinal = 0);
+  // Only a named device changes, since x.device() = Device::gpu() would do nothing.
+  Device(const Device&) = default;
+  Device& operator=(const Device&) & = default;
+  ~Device() = default;
 
   /// True for whatever gpu() returns, even if there is no such GPU.
   bool is_gpu() const { return ordinal_ >= 0; }

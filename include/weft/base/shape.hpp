@@ -31,6 +31,10 @@ class Shape {
  public:
   /// The shape of a scalar.
   Shape() = default;
+  // Only a named shape changes, since x.shape() = {3, 2} would do nothing.
+  Shape(const Shape&) = default;
+  Shape& operator=(const Shape&) & = default;
+  ~Shape() = default;
   /// ShapeError for more than max_rank extents.
   Shape(std::initializer_list<Extent> extents);
   Shape(const std::vector<Index>& extents);
@@ -45,9 +49,11 @@ class Shape {
   int ndim() const { return ndim_; }
   /// The extent of an axis. -1 is the last.
   Index operator[](int axis) const { return extents_[position(axis)]; }
-  /// begin and end range over the extents, from axis 0.
-  const Index* begin() const { return extents_.data(); }
-  const Index* end() const { return extents_.data() + ndim_; }
+  /// begin and end range over the extents, from axis 0. Name the shape first: each x.shape() is another copy.
+  const Index* begin() const& { return extents_.data(); }
+  const Index* end() const& { return extents_.data() + ndim_; }
+  const Index* begin() const&& = delete;
+  const Index* end() const&& = delete;
 
   /// This shape with another extent on `axis`.
   [[nodiscard]] Shape with(int axis, Index extent) const;
@@ -56,7 +62,7 @@ class Shape {
   /// This shape with the `count` axes from `first` replaced by all those of `other`.
   [[nodiscard]] Shape splice(int first, int count, const Shape& other) const;
   /// Adds a last axis.
-  void push_back(Index extent);
+  void push_back(Index extent) &;
 
   /// Equal in rank and in every extent, so (3) is not (1, 3).
   friend bool operator==(const Shape& a, const Shape& b) {

@@ -89,7 +89,7 @@ std::string summary(const Module& module);
 class [[nodiscard]] Evaluating {
  public:
   /// It holds from here to the end of the enclosing block. Tapes still record: see NoTape.
-  Evaluating();
+  [[nodiscard]] Evaluating();
   Evaluating(const Evaluating&) = delete;
   Evaluating& operator=(const Evaluating&) = delete;
   ~Evaluating();
@@ -99,7 +99,7 @@ class [[nodiscard]] Evaluating {
 class [[nodiscard]] Substitute {
  public:
   /// `values` are by dotted name. KeyError for an unknown name, and ShapeError for another shape than the parameter's.
-  Substitute(const Module& module, const Fields& values);
+  [[nodiscard]] Substitute(const Module& module, const Fields& values);
   Substitute(const Substitute&) = delete;
   Substitute& operator=(const Substitute&) = delete;
   ~Substitute();

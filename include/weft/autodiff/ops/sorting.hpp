@@ -1,7 +1,7 @@
 // Sorting and counting. Sorts are stable, and NaN counts as the largest value.
 #pragma once
 
-#include "weft/array/gpu_array.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
 
 namespace weft {
 
@@ -10,8 +10,12 @@ enum class Order { ascending, descending };
 
 /// The values in order along `axis`. Each one's gradient goes back to where it came from.
 GpuArray sort(const GpuArray& x, int axis = -1, Order order = Order::ascending);
+template <class T, detail::NotAnAxis<T> = 0>
+GpuArray sort(const GpuArray&, T) = delete;
 /// The int64 positions along `axis` that sort `x`.
 GpuArray argsort(const GpuArray& x, int axis = -1, Order order = Order::ascending);
+template <class T, detail::NotAnAxis<T> = 0>
+GpuArray argsort(const GpuArray&, T) = delete;
 
 /// What topk returns.
 struct TopK {

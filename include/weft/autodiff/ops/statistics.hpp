@@ -4,13 +4,6 @@
 #include "weft/autodiff/ops/reductions.hpp"
 
 namespace weft {
-namespace detail {
-
-// Keeps var(x, 0, 1) and norm(x, {0, 1}, 1.0, true) from taking their third argument for keepdims.
-template <class T>
-using NotKeepdims = std::enable_if_t<!std::is_same_v<T, bool>, int>;
-
-}  // namespace detail
 
 /// Booleans and integers give int64. An empty axis gives 1. Zeros need no special care in the gradient.
 GpuArray prod(const GpuArray& x);
@@ -19,6 +12,8 @@ GpuArray prod(const GpuArray& x, const Axes& axes, bool keepdims = false);
 GpuArray prod(const GpuArray& x, std::initializer_list<int> axes, bool keepdims = false);
 template <class T, detail::NotAnAxis<T> = 0>
 GpuArray prod(const GpuArray&, T, bool = false) = delete;
+template <class T, detail::NotKeepdims<T> = 0>
+GpuArray prod(const GpuArray&, int, T) = delete;
 
 /// The sum of squared deviations over count - ddof. As in NumPy, ddof is 0 unless given; PyTorch's default is 1.
 GpuArray var(const GpuArray& x);
@@ -59,6 +54,8 @@ GpuArray any(const GpuArray& x, const Axes& axes, bool keepdims = false);
 GpuArray any(const GpuArray& x, std::initializer_list<int> axes, bool keepdims = false);
 template <class T, detail::NotAnAxis<T> = 0>
 GpuArray any(const GpuArray&, T, bool = false) = delete;
+template <class T, detail::NotKeepdims<T> = 0>
+GpuArray any(const GpuArray&, int, T) = delete;
 
 /// Whether no element is zero, as a boolean array. An empty axis gives true.
 GpuArray all(const GpuArray& x);
@@ -67,5 +64,7 @@ GpuArray all(const GpuArray& x, const Axes& axes, bool keepdims = false);
 GpuArray all(const GpuArray& x, std::initializer_list<int> axes, bool keepdims = false);
 template <class T, detail::NotAnAxis<T> = 0>
 GpuArray all(const GpuArray&, T, bool = false) = delete;
+template <class T, detail::NotKeepdims<T> = 0>
+GpuArray all(const GpuArray&, int, T) = delete;
 
 }  // namespace weft
