@@ -61,9 +61,10 @@ Step gather_rows() {
                               [index](const Arrays& inputs) { return gather(inputs[0], index); });
 }
 
-[[maybe_unused]] const bool added = add_workload("tape_small", tape_small) && add_workload("copy", copy) &&
-                                    add_workload("matmul", product) && add_workload("cat_middle", cat_middle) &&
-                                    add_workload("cat_many", cat_many) && add_workload("gather_rows", gather_rows);
+[[maybe_unused]] const bool arrays_added = add_workload("tape_small", tape_small) && add_workload("copy", copy) &&
+                                           add_workload("matmul", product) && add_workload("cat_middle", cat_middle) &&
+                                           add_workload("cat_many", cat_many) &&
+                                           add_workload("gather_rows", gather_rows);
 
 }  // namespace
 }  // namespace weft::bench

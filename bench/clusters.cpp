@@ -15,7 +15,7 @@ Step cluster_epoch() {
   };
 }
 
-[[maybe_unused]] const bool added = add_workload("cluster_epoch", cluster_epoch);
+[[maybe_unused]] const bool clusters_added = add_workload("cluster_epoch", cluster_epoch);
 
 }  // namespace
 }  // namespace weft::bench

@@ -42,9 +42,10 @@ Step gat_cora() {
   };
 }
 
-[[maybe_unused]] const bool added = add_workload("gat_layer", gat_layer) && add_workload("gatv2_layer", gatv2_layer) &&
-                                    add_workload("gcn_layer", gcn_layer) && add_workload("sage_layer", sage_layer) &&
-                                    add_workload("gat_cora", gat_cora);
+[[maybe_unused]] const bool graphs_added = add_workload("gat_layer", gat_layer) &&
+                                           add_workload("gatv2_layer", gatv2_layer) &&
+                                           add_workload("gcn_layer", gcn_layer) &&
+                                           add_workload("sage_layer", sage_layer) && add_workload("gat_cora", gat_cora);
 
 }  // namespace
 }  // namespace weft::bench

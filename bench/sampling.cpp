@@ -16,7 +16,7 @@ Step sample_epoch() {
   };
 }
 
-[[maybe_unused]] const bool added = add_workload("sample_epoch", sample_epoch);
+[[maybe_unused]] const bool sampling_added = add_workload("sample_epoch", sample_epoch);
 
 }  // namespace
 }  // namespace weft::bench

@@ -20,7 +20,7 @@ Step mlp_step() {
       };
 }
 
-[[maybe_unused]] const bool added = add_workload("mlp_step", mlp_step);
+[[maybe_unused]] const bool training_added = add_workload("mlp_step", mlp_step);
 
 }  // namespace
 }  // namespace weft::bench

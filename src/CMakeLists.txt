@@ -27,11 +27,13 @@ target_link_libraries(weft PRIVATE
 # Calls within the library are direct. The maths flags let loops vectorise, and change no result.
 target_compile_options(weft PRIVATE -fno-semantic-interposition -fno-math-errno -fno-trapping-math)
 target_link_options(weft PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
+target_link_options(weft PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 if(NOT WEFT_ADDRESS_SANITIZER AND NOT WEFT_THREAD_SANITIZER)  # clang leaves a sanitizer's runtime to the program
   target_link_options(weft PRIVATE LINKER:--no-undefined)
 endif()
 # No ABI is promised, so the soname holds the whole version.
-set_target_properties(weft PROPERTIES VISIBILITY_INLINES_HIDDEN ON SOVERSION ${PROJECT_VERSION})
+set_target_properties(weft PROPERTIES SOVERSION ${PROJECT_VERSION})
+weft_unity_build(weft)
 
 # Integers wrap, and kernels that only move elements read every dtype as unsigned words.
 file(GLOB cpu_kernels kernels/cpu/*.cpp)

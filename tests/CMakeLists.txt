@@ -4,33 +4,31 @@ set(WEFT_TEST_FILES "." CACHE STRING "Build only the test files whose paths unde
 find_package(GTest REQUIRED)
 find_package(xtensor REQUIRED)
 
+# Optimising would only slow the build.
+add_library(weft_test_settings INTERFACE)
+target_include_directories(weft_test_settings INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_options(weft_test_settings INTERFACE -O0 -g0)
+target_link_libraries(weft_test_settings INTERFACE weft GTest::gtest)
+
+add_subdirectory(support)
 if(WEFT_THREAD_SANITIZER)
   add_subdirectory(threads)
   return()
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
-list(FILTER sources EXCLUDE REGEX "^(allocation|distributed|docs|emulator|package|sanitized)/")
-list(FILTER sources INCLUDE REGEX "^support/|${WEFT_TEST_FILES}")
+list(FILTER sources EXCLUDE REGEX "^(allocation|distributed|docs|emulator|gpu|package|sanitized|support)/")
+list(FILTER sources INCLUDE REGEX "${WEFT_TEST_FILES}")
 if(NOT WEFT_TUTORIALS)
   list(FILTER sources EXCLUDE REGEX "^tutorials/")
 endif()
 
 add_executable(weft_tests ${sources})
-target_include_directories(weft_tests PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-# Only one file knows the checkout's path, so that ccache serves the others in any checkout.
-set_source_files_properties(support/data.cpp PROPERTIES
-  COMPILE_DEFINITIONS WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" SKIP_PRECOMPILE_HEADERS ON)
-# Optimising would only slow the build, except for the loops that compute and compare expected values.
-target_compile_options(weft_tests PRIVATE -O0 -g0)
-set_source_files_properties(support/arrays.cpp support/host.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
-# Half of a test's build is the parsing of these.
-target_precompile_headers(weft_tests PRIVATE <gtest/gtest.h> <algorithm> <cmath> <filesystem> <fstream> <numeric>)
-target_compile_options(weft_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)  # for ccache
+weft_unity_build(weft_tests)
 find_path(WEFT_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 target_include_directories(weft_tests SYSTEM PRIVATE "${WEFT_DLPACK_INCLUDE_DIR}")
 target_link_libraries(weft_tests PRIVATE
-  weft weft_internals hwy::hwy OpenMP::OpenMP_CXX GTest::gtest ZLIB::ZLIB weft_dependency::metis xtensor ${CMAKE_DL_LIBS})
+  weft_test_support weft_internals hwy::hwy OpenMP::OpenMP_CXX ZLIB::ZLIB weft_dependency::metis xtensor)
 
 # ctest hides the output of what passes, so the skipped tests are collected in a file that it prints last.
 set(skip_log "${CMAKE_CURRENT_BINARY_DIR}/skipped.txt")

@@ -6,9 +6,11 @@
 #define WEFT_VERSION_MINOR 0
 #define WEFT_VERSION_PATCH 0
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The version of the library that the program has loaded, as "major.minor.patch".
 const char* version();
 
 }  // namespace weft
+#pragma GCC visibility pop

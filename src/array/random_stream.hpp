@@ -2,12 +2,13 @@
 
 #include <utility>
 
+#include "base/export.hpp"
 #include "kernels/philox.hpp"
 
 namespace weft {
 
 // This thread's stream: the key of its next draw.
-kernels::RandomKey& random_stream();
+WEFT_EXPORT kernels::RandomKey& random_stream();
 
 inline kernels::RandomKey next_random_key() {
   kernels::RandomKey& stream = random_stream();

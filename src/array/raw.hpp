@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "array/storage.hpp"
+#include "base/export.hpp"
 #include "kernels/backend.hpp"
 #include "kernels/operand.hpp"
 #include "weft/array/gpu_array.hpp"
@@ -58,20 +59,20 @@ GpuArray over(std::shared_ptr<detail::Storage> storage, const Layout& layout, DT
 // Other elements of the same storage.
 GpuArray view(const GpuArray& x, const Layout& layout);
 // The same value under a fresh identity, which no tape tracks.
-GpuArray detached(GpuArray x);
+WEFT_EXPORT GpuArray detached(GpuArray x);
 
 // Whether nobody else could see a write to `x`, and all its storage would be put to use.
 bool is_writable(const GpuArray& x);
 // Readies `x` for a write: copies it unless it is_writable, and gives it a fresh identity.
-void make_writable(GpuArray& x);
+WEFT_EXPORT void make_writable(GpuArray& x);
 // The array for an elementwise result: `x` itself if it is_writable, which leaves `x` empty, else a new one like it.
 GpuArray reuse_or_allocate(GpuArray& x);
 
 // These four return `x` itself where there is nothing to do.
-GpuArray dense(const GpuArray& x);
-GpuArray owned(const GpuArray& x);  // dense, and in memory that nobody outside can change
-GpuArray cast(const GpuArray& x, DType dtype);
-GpuArray transfer(const GpuArray& x, Device device);
+WEFT_EXPORT GpuArray dense(const GpuArray& x);
+WEFT_EXPORT GpuArray owned(const GpuArray& x);  // dense, and in memory that nobody outside can change
+WEFT_EXPORT GpuArray cast(const GpuArray& x, DType dtype);
+WEFT_EXPORT GpuArray transfer(const GpuArray& x, Device device);
 // A view where strides allow it, else a copy.
 GpuArray reshape(const GpuArray& x, const Shape& shape);
 // Axis i of the view is axis permutation[i] of `x`.
@@ -115,7 +116,7 @@ Axes moving_axes(int rank, int from, int to, int count = 1);
 
 constexpr bool is_index(DType dtype) { return dtype == DType::int32 || dtype == DType::int64; }
 // What is known of an integer array's values without looking at them.
-std::optional<Bounds> bounds(const GpuArray& x);
+WEFT_EXPORT std::optional<Bounds> bounds(const GpuArray& x);
 // For an array that has just been computed.
 void set_bounds(const GpuArray& x, std::optional<Bounds> bounds);
 // The exact bounds of elements in host memory, if they could be an index.

@@ -13,7 +13,7 @@
 namespace weft {
 namespace {
 
-std::vector<CheckFiniteOptions>& open_scopes() { return per_thread<std::vector<CheckFiniteOptions>>(); }
+std::vector<CheckFiniteOptions>& open_checks() { return per_thread<std::vector<CheckFiniteOptions>>(); }
 
 // Such as "cross_entropy > log_softmax".
 std::string calls_from_outermost() {
@@ -26,18 +26,18 @@ std::string calls_from_outermost() {
 
 }  // namespace
 
-CheckFinite::CheckFinite(const CheckFiniteOptions& options) { open_scopes().push_back(options); }
+CheckFinite::CheckFinite(const CheckFiniteOptions& options) { open_checks().push_back(options); }
 
 CheckFinite::~CheckFinite() {
-  if (!open_scopes().empty()) open_scopes().pop_back();
+  if (!open_checks().empty()) open_checks().pop_back();
 }
 
-bool results_are_checked() { return !open_scopes().empty(); }
+bool results_are_checked() { return !open_checks().empty(); }
 
 void check_result(const GpuArray& result) {
   if (!results_are_checked() || !is_floating(result.dtype())) return;
   const auto values = raw::detached(result).to_vector<double>();
-  const bool allow_infinity = open_scopes().back().allow_infinity;
+  const bool allow_infinity = open_checks().back().allow_infinity;
   const auto bad = std::find_if(values.begin(), values.end(), [&](double value) {
     return allow_infinity ? std::isnan(value) : !std::isfinite(value);
   });

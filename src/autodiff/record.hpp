@@ -7,6 +7,7 @@
 #include <span>
 
 #include "array/raw.hpp"
+#include "base/export.hpp"
 #include "weft/autodiff/parameter.hpp"
 
 namespace weft {
@@ -34,7 +35,7 @@ class Step {
 using Rule = std::function<void(Step&)>;
 
 // Whether a tape that is recording this thread's ops tracks the array.
-bool is_tracked(raw::Identity identity);
+WEFT_EXPORT bool is_tracked(raw::Identity identity);
 inline bool is_tracked(const GpuArray& x) { return is_tracked(raw::identity(x)); }
 template <class List>
 bool is_any_tracked(const List& arrays) {

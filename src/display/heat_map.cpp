@@ -16,7 +16,7 @@ namespace {
 using namespace drawing;
 
 constexpr Index most_cells = 128;
-constexpr double largest_cell = 44, most_height = 400, bar_width = 14;
+constexpr double largest_cell = 44, most_map_height = 400, bar_width = 14;
 
 // The rows or the columns, in cells of `block` each.
 struct Side {
@@ -194,7 +194,7 @@ Svg plot_heat_map(const GpuArray& matrix, const HeatMapOptions& options) {
   const double left = Canvas::margin + (options.y_label.empty() ? 0 : Canvas::line_height) + rows.widest_label() + 6;
   const double room = Canvas::width - Canvas::margin - left - 2 * bar_width - 5 - widest_label(colours.ticks());
   const double cell_width = std::min(largest_cell, room / static_cast<double>(columns.cells()));
-  const double height = std::min(most_height, std::max(cell_width, 14.0) * static_cast<double>(rows.cells()));
+  const double height = std::min(most_map_height, std::max(cell_width, 14.0) * static_cast<double>(rows.cells()));
   const double width = cell_width * static_cast<double>(columns.cells());
   const Box band = canvas.band(std::max(height, 60.0) + 6);
   const Box plot{left + (room - width) / 2, band.top + 6, left + (room + width) / 2, band.top + 6 + height};

@@ -53,7 +53,7 @@ Arrays exchanged_in_buckets(Arrays arrays, Index most_bytes, const std::function
   return arrays;
 }
 
-std::string describe(const std::string& name, const GpuArray& x) {
+std::string describe_entry(const std::string& name, const GpuArray& x) {
   return fmt::format("{} as {} of shape {}", name, x.dtype(), x.shape());
 }
 
@@ -74,7 +74,7 @@ void broadcast_state(Communicator& world, nn::Module& model, Index root) {
   std::vector<std::string> arguments{fmt::format("root {}", root)};
   for (const auto& [name, value] : state) {
     values.push_back(value);
-    arguments.push_back(describe("'" + name + "'", value));
+    arguments.push_back(describe_entry("'" + name + "'", value));
   }
   world.agree("broadcast_state", arguments);
   if (root < 0 || root >= world.size())
@@ -94,7 +94,7 @@ Gradients average_gradients(Communicator& world, const Parameters& parameters, c
   std::vector<std::string> arguments{fmt::format("buckets of {} bytes", options.bucket_bytes)};
   std::vector<double> census;  // whether this rank uses each parameter, then its weight
   for (const Parameter& parameter : parameters) {
-    arguments.push_back(describe(fmt::format("parameter {}", census.size()), stored_value(parameter)));
+    arguments.push_back(describe_entry(fmt::format("parameter {}", census.size()), stored_value(parameter)));
     census.push_back(gradients.contains(parameter) ? 1 : 0);
   }
   census.push_back(options.weight);

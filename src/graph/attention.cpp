@@ -19,7 +19,7 @@ Arrays as_list(const AttentionInputs& inputs) {
   return list;
 }
 
-AttentionInputs from_list(const Arrays& list) {
+AttentionInputs attention_inputs(const Arrays& list) {
   return {list[0], list[1], list[2], list.size() > 3 ? std::optional(list[3]) : std::nullopt};
 }
 
@@ -45,7 +45,7 @@ class FusedAttention {
         heads_{inputs.features.size(1), inputs.features.size(2)} {
     Arrays dense = as_list(inputs);
     for (GpuArray& input : dense) input = raw::dense(input);
-    inputs_ = from_list(dense);
+    inputs_ = attention_inputs(dense);
     node_scores_ = empty({2, rows_, heads_.count});
     kernels_.score_nodes(dtype_, rows_, heads_, raw::data(inputs_.features), vectors().data(), raw::data(node_scores_));
   }
@@ -151,7 +151,7 @@ GpuArray graph_attention(const Graph& graph, const AttentionInputs& inputs, cons
   check_result(out);
   record_fused(
       "graph_attention_backward", as_list(inputs), out,
-      [graph, settings](const Arrays& at) { return composed_attention(graph, from_list(at), settings); },
+      [graph, settings](const Arrays& at) { return composed_attention(graph, attention_inputs(at), settings); },
       [fused](const GpuArray& g, Step& step) { fused.backward(g, step); });
   return out;
 }

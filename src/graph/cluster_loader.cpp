@@ -13,19 +13,20 @@
 namespace weft {
 namespace {
 
-constexpr const char* op = "ClusterLoader";
+constexpr const char* cluster_loader_op = "ClusterLoader";
 
 Index checked_num_parts(const Graph& graph, const Partition& partition) {
-  refuse_bipartite(op, graph);
+  refuse_bipartite(cluster_loader_op, graph);
   if (partition.num_parts < 0 || partition.num_parts > std::max<Index>(graph.num_nodes(), 1)) {
-    fail<ValueError>("{}: a graph of {} nodes cannot have {} parts", op, graph.num_nodes(), partition.num_parts);
+    fail<ValueError>("{}: a graph of {} nodes cannot have {} parts", cluster_loader_op, graph.num_nodes(),
+                     partition.num_parts);
   }
   return partition.num_parts;
 }
 
 // To be filled with ids below `limit`. It remembers so, which spares every use of it a check.
 GpuArray new_ids(Index count, Index limit) {
-  GpuArray ids = raw::empty(op, {count}, DType::int64, Device::cpu());
+  GpuArray ids = raw::empty(cluster_loader_op, {count}, DType::int64, Device::cpu());
   raw::set_bounds(ids, raw::Bounds{0, limit - 1});
   return ids;
 }
@@ -52,7 +53,8 @@ class ClusterLoader::Clusters {
  public:
   Clusters(const FeaturedGraph& data, const Partition& partition) : data_(data) {
     const Index parts = partition.num_parts;
-    const Ids part = checked_node_labels(op, "the partition", partition.part, data.graph().num_nodes(), parts);
+    const Ids part =
+        checked_node_labels(cluster_loader_op, "the partition", partition.part, data.graph().num_nodes(), parts);
     nodes_ = group_by(part, parts);
     Ids places(part.size());
     for (Index i = 0; i < std::ssize(part); ++i) places[nodes_.order[i]] = i - nodes_.offsets[part[nodes_.order[i]]];
@@ -128,7 +130,7 @@ class ClusterLoader::Clusters {
 };
 
 ClusterLoader::ClusterLoader(const FeaturedGraph& data, const Partition& partition, const ClusterLoaderOptions& options)
-    : Loader(op, checked_num_parts(data.graph(), partition),
+    : Loader(cluster_loader_op, checked_num_parts(data.graph(), partition),
              {.batch_size = options.parts_per_batch,
               .shuffle = options.shuffle,
               .drop_last = options.drop_last,

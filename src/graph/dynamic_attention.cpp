@@ -22,7 +22,7 @@ Arrays as_list(const DynamicInputs& in) {
   return {in.sources, in.targets, in.vector, in.edges->features, in.edges->projection};
 }
 
-DynamicInputs from_list(const Arrays& list) {
+DynamicInputs dynamic_inputs(const Arrays& list) {
   DynamicInputs in{list[of_sources], list[of_targets], list[of_vector], std::nullopt};
   if (list.size() > of_edge_features) in.edges = {list[of_edge_features], list[of_projection]};
   return in;
@@ -90,7 +90,7 @@ GpuArray dynamic_scores(const Graph& graph, const DynamicInputs& in, double nega
   GpuArray scores = fused_scores(graph, in, negative_slope);
   record_fused(
       "dynamic_scores_backward", as_list(in), scores,
-      [=](const Arrays& at) { return composed_scores(graph, from_list(at), negative_slope); },
+      [=](const Arrays& at) { return composed_scores(graph, dynamic_inputs(at), negative_slope); },
       [=](const GpuArray& g, Step& step) { scores_backward(graph, in, negative_slope, g, step); });
   return scores;
 }
@@ -116,7 +116,7 @@ GpuArray dynamic_attention(const Graph& graph, const DynamicInputs& inputs, cons
   record(as_list(inputs), {&out, 1}, [graph, inputs, settings](Step& step) {
     const GpuArray g = step.take();
     GpuArray weights;
-    const auto weigh = [&](const Arrays& at) { return weights = dynamic_weights(graph, from_list(at), settings); };
+    const auto weigh = [&](const Arrays& at) { return weights = dynamic_weights(graph, dynamic_inputs(at), settings); };
     Arrays gradients = pullback_of(weigh, as_list(inputs), dot_ends(graph, inputs.sources, g));
     for (std::size_t i = 0; i < gradients.size(); ++i) step.give(i, std::move(gradients[i]));
     if (step.needs(of_sources)) step.give(of_sources, sum_messages(graph, End::source, g, weights));

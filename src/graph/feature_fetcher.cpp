@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-const char* const op = "FeatureFetcher";
+const char* const fetcher_op = "FeatureFetcher";
 
 using Names = std::vector<std::string>;
 
@@ -40,14 +40,14 @@ void read_typed(const FeatureStore& store, const Names& names, const std::map<Ty
   for (const std::string& name : names) {
     for (const auto& [type, wanted] : ids) {
       const FeatureKey key = key_of(name, type);
-      if (store.contains(key)) rows[name][type] = find_feature(op, store, key).read(wanted, pinned_for);
+      if (store.contains(key)) rows[name][type] = find_feature(fetcher_op, store, key).read(wanted, pinned_for);
     }
   }
 }
 
 template <class Batch>
 const auto& input_ids(const Batch& batch) {
-  if (batch.blocks.empty()) fail<ValueError>("{}: the batch has no blocks; sample it first", op);
+  if (batch.blocks.empty()) fail<ValueError>("{}: the batch has no blocks; sample it first", fetcher_op);
   return batch.blocks.front().source_ids;
 }
 
@@ -59,7 +59,9 @@ void check_typed_feature(const char* caller, const FeatureStore& store, const st
 
 FeatureFetcher::FeatureFetcher(const Graph& graph, FeatureStore store, FetchOptions options)
     : store_(std::move(store)), options_(std::move(options)) {
-  const auto check = [&](const FeatureKey& key, Index count) { find_feature(op, store_, key).check_rows(op, count); };
+  const auto check = [&](const FeatureKey& key, Index count) {
+    find_feature(fetcher_op, store_, key).check_rows(fetcher_op, count);
+  };
   for (const auto& name : options_.node_features) check(FeatureKey::node(name), graph.num_nodes());
   for (const auto& name : options_.edge_features) check(FeatureKey::edge(name), graph.num_edges());
   for (const auto& name : options_.seed_features) check(FeatureKey::node(name), graph.num_nodes());
@@ -68,7 +70,7 @@ FeatureFetcher::FeatureFetcher(const Graph& graph, FeatureStore store, FetchOpti
 
 MiniBatch FeatureFetcher::operator()(MiniBatch batch) const {
   const auto read = [&](const FeatureKey& key, const GpuArray& ids, Fields& rows) {
-    rows[key.name] = find_feature(op, store_, key).read(ids, options_.pinned_for);
+    rows[key.name] = find_feature(fetcher_op, store_, key).read(ids, options_.pinned_for);
   };
   for (const auto& name : options_.node_features) read(FeatureKey::node(name), input_ids(batch), batch.node_features);
   for (const auto& name : options_.seed_features) read(FeatureKey::node(name), batch.seeds, batch.seed_features);
@@ -80,9 +82,9 @@ MiniBatch FeatureFetcher::operator()(MiniBatch batch) const {
 
 HeteroFeatureFetcher::HeteroFeatureFetcher(const HeteroGraph& graph, FeatureStore store, FetchOptions options)
     : store_(std::move(store)), options_(std::move(options)) {
-  for (const auto& name : options_.node_features) check_each_type(op, store_, name, graph.node_sets());
-  for (const auto& name : options_.edge_features) check_each_type(op, store_, name, graph.edge_sets());
-  for (const auto& name : options_.seed_features) check_each_type(op, store_, name, graph.node_sets());
+  for (const auto& name : options_.node_features) check_each_type(fetcher_op, store_, name, graph.node_sets());
+  for (const auto& name : options_.edge_features) check_each_type(fetcher_op, store_, name, graph.edge_sets());
+  for (const auto& name : options_.seed_features) check_each_type(fetcher_op, store_, name, graph.node_sets());
   kernels::backend(options_.pinned_for);
 }
 

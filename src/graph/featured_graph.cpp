@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-constexpr std::string_view owner = "FeaturedGraph";
+constexpr std::string_view featured_owner = "FeaturedGraph";
 
 }  // namespace
 
@@ -16,8 +16,8 @@ FeaturedGraph::FeaturedGraph(const Graph& graph, Fields node_fields, Fields edge
       node_fields_(std::move(node_fields)),
       edge_fields_(std::move(edge_fields)),
       graph_fields_(std::move(graph_fields)) {
-  check_field_rows(owner, "node", node_fields_, graph.num_sources());
-  check_field_rows(owner, "edge", edge_fields_, graph.num_edges());
+  check_field_rows(featured_owner, "node", node_fields_, graph.num_sources());
+  check_field_rows(featured_owner, "edge", edge_fields_, graph.num_edges());
 }
 
 Graph FeaturedGraph::graph() const&& { return graph_; }
@@ -25,11 +25,15 @@ Fields FeaturedGraph::node_fields() const&& { return node_fields_; }
 Fields FeaturedGraph::edge_fields() const&& { return edge_fields_; }
 Fields FeaturedGraph::graph_fields() const&& { return graph_fields_; }
 
-GpuArray FeaturedGraph::node(const std::string& name) const { return find_field(owner, "node", node_fields_, name); }
-GpuArray FeaturedGraph::edge(const std::string& name) const { return find_field(owner, "edge", edge_fields_, name); }
+GpuArray FeaturedGraph::node(const std::string& name) const {
+  return find_field(featured_owner, "node", node_fields_, name);
+}
+GpuArray FeaturedGraph::edge(const std::string& name) const {
+  return find_field(featured_owner, "edge", edge_fields_, name);
+}
 
 GpuArray FeaturedGraph::graph_field(const std::string& name) const {
-  return find_field(owner, "graph", graph_fields_, name);
+  return find_field(featured_owner, "graph", graph_fields_, name);
 }
 
 FeaturedGraph FeaturedGraph::with_node(const std::string& name, const GpuArray& field) const {

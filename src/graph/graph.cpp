@@ -9,7 +9,7 @@
 namespace weft {
 namespace {
 
-void check_ids(const char* end, const GpuArray& ids, Index nodes) {
+void check_ends(const char* end, const GpuArray& ids, Index nodes) {
   if (nodes < 0) fail<ValueError>("Graph: the number of nodes must be at least 0, not {}", nodes);
   if (const auto bad = raw::find_bad_index("Graph", "node ids", ids, nodes)) {
     fail<IndexError>("Graph: {} {} of edge {} is out of range for {} nodes", end, bad->value, bad->position, nodes);
@@ -38,8 +38,8 @@ Graph Graph::bipartite(Index num_sources, Index num_targets, const GpuArray& sou
     fail<ShapeError>("Graph: sources and targets must be vectors of one length, but have shapes {} and {}",
                      sources.shape(), targets.shape());
   }
-  check_ids("source", sources, num_sources);
-  check_ids("target", targets, num_targets);
+  check_ends("source", sources, num_sources);
+  check_ends("target", targets, num_targets);
   return {std::make_shared<detail::Topology>(num_sources, num_targets, Endpoints{sources, targets}), sources.device()};
 }
 

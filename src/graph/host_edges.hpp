@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/export.hpp"
 #include "weft/graph/subgraph.hpp"
 
 namespace weft {
@@ -13,7 +14,7 @@ using Ids = std::vector<Index>;
 
 // Valid while the graph lives.
 struct HostEdges {
-  explicit HostEdges(const Graph& graph);
+  WEFT_EXPORT explicit HostEdges(const Graph& graph);
   Index size() const { return std::ssize(sources); }
 
   std::span<const Index> sources, targets;
@@ -57,7 +58,7 @@ Ids ids_where(Index count, const Predicate& wanted) {
 }
 
 inline bool is_bipartite(const Graph& graph) { return graph.num_sources() != graph.num_targets(); }
-void refuse_bipartite(const char* op, const Graph& graph);
+WEFT_EXPORT void refuse_bipartite(const char* op, const Graph& graph);
 
 // `ids`, if it is an index vector with a value in [0, limit) for each of `count` nodes. `what` names it in errors.
 Ids checked_node_labels(const char* op, const char* what, const GpuArray& ids, Index count, Index limit);

@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-const char* const op = "NeighborLoader";
+const char* const neighbor_loader_op = "NeighborLoader";
 
 // A copy that the caller cannot change while another thread reads it.
 GpuArray own(const GpuArray& x) { return raw::owned(raw::transfer(x, Device::cpu())); }
@@ -44,7 +44,8 @@ Pipeline<EdgeSeeds> batches_of(const char* caller, EdgeSeeds seeds, const SeedBa
 
 template <class Seeds>
 auto seed_stage(const Seeds& seeds, const NeighborLoaderOptions& options) {
-  return batches_of(op, seeds, {options.batch_size, options.shuffle, options.drop_last, options.seed, options.shard});
+  return batches_of(neighbor_loader_op, seeds,
+                    {options.batch_size, options.shuffle, options.drop_last, options.seed, options.shard});
 }
 
 FetchOptions fetch_options(const NeighborLoaderOptions& options) {
@@ -52,8 +53,8 @@ FetchOptions fetch_options(const NeighborLoaderOptions& options) {
 }
 
 GpuArray read_weights(const FeatureStore& store, const FeatureKey& key, const Graph& graph) {
-  const detail::Feature& weights = find_feature(op, store, key);
-  weights.check_rows(op, graph.num_edges());
+  const detail::Feature& weights = find_feature(neighbor_loader_op, store, key);
+  weights.check_rows(neighbor_loader_op, graph.num_edges());
   return weights.read(arange(graph.num_edges(), DType::int64, Device::cpu()));
 }
 
@@ -62,8 +63,9 @@ GpuArray read_weights(const FeatureStore& store, const FeatureKey& key, const Gr
 template <class Seeds>
 Pipeline<MiniBatch> compose(const Graph& graph, const Seeds& seeds, const FeatureStore& store,
                             const NeighborLoaderOptions& options) {
-  check_seeds(op, with_nameless_types(op, graph), {}, seeds);
-  if (!options.relation_fanouts.empty()) fail<ValueError>("{}: relation_fanouts are for a HeteroGraph", op);
+  check_seeds(neighbor_loader_op, with_nameless_types(neighbor_loader_op, graph), {}, seeds);
+  if (!options.relation_fanouts.empty())
+    fail<ValueError>("{}: relation_fanouts are for a HeteroGraph", neighbor_loader_op);
   const auto batches = seed_stage(seeds, options);
   const FeatureFetcher fetcher(graph, store, fetch_options(options));
   SamplerOptions sampling{options.fanouts, options.replace};
@@ -85,17 +87,17 @@ HeteroMiniBatch sample(const HeteroNeighborSampler& sampler, const EdgeType& typ
 template <class Type, class Seeds>
 Pipeline<HeteroMiniBatch> compose(const HeteroGraph& graph, const Type& type, const Seeds& seeds,
                                   const FeatureStore& store, const NeighborLoaderOptions& options) {
-  check_seeds(op, graph, type, seeds);
+  check_seeds(neighbor_loader_op, graph, type, seeds);
   const auto batches = seed_stage(seeds, options);
   const HeteroFeatureFetcher fetcher(graph, store, fetch_options(options));
   const std::vector<NodeType> seed_types = types_of_seeds(type);
   for (const std::string& name : options.seed_features) {
     if (store.contains(FeatureKey::node(name, seed_types.front()))) continue;
-    find_feature(op, store, FeatureKey::node(name, seed_types.back()));
+    find_feature(neighbor_loader_op, store, FeatureKey::node(name, seed_types.back()));
   }
   HeteroSamplerOptions sampling{options.fanouts, options.replace, {}, options.relation_fanouts};
   if (options.edge_weights) {
-    check_typed_feature(op, store, *options.edge_weights, graph.edge_sets());
+    check_typed_feature(neighbor_loader_op, store, *options.edge_weights, graph.edge_sets());
     for (const auto& [relation, edges] : graph.edge_sets()) {
       const FeatureKey key = FeatureKey::edge(*options.edge_weights, relation);
       if (store.contains(key)) sampling.edge_weights[relation] = read_weights(store, key, edges.graph);

@@ -18,12 +18,12 @@ namespace {
 
 using detail::Sampler;
 
-const char* const op = "NeighborSampler";
+const char* const sampler_op = "NeighborSampler";
 
 // For the start of a message.
 std::string owner_of(const EdgeType& type) {
   std::ostringstream owner;
-  owner << op;
+  owner << sampler_op;
   if (type != EdgeType()) owner << ", relation " << type;
   return owner.str();
 }
@@ -64,7 +64,7 @@ void exclude(std::vector<ExcludedEdge>& excluded, const std::vector<Id>& places,
 
 Sampler::Sampler(const HeteroGraph& graph, const HeteroSamplerOptions& options)
     : graph_(graph), hops_(options.fanouts.size()), replace_(options.replace) {
-  check_fanouts(op, options.fanouts, hops_);
+  check_fanouts(sampler_op, options.fanouts, hops_);
   for (const auto& entry : options.edge_weights) graph.graph(entry.first);
   for (const auto& [type, fanouts] : options.relation_fanouts) {
     graph.graph(type);
@@ -72,7 +72,7 @@ Sampler::Sampler(const HeteroGraph& graph, const HeteroSamplerOptions& options)
   }
   for (const auto& [type, nodes] : graph.node_sets()) {
     if (nodes.count > std::numeric_limits<Id>::max()) {
-      fail<ValueError>("{}: sampling takes under 2^31 nodes of a type, not {}", op, nodes.count);
+      fail<ValueError>("{}: sampling takes under 2^31 nodes of a type, not {}", sampler_op, nodes.count);
     }
   }
   for (const auto& [type, edges] : graph.edge_sets()) {
@@ -82,7 +82,7 @@ Sampler::Sampler(const HeteroGraph& graph, const HeteroSamplerOptions& options)
 }
 
 GpuArray Sampler::ids_of(const std::string& type, const std::vector<Id>& nodes) const {
-  GpuArray ids = raw::empty(op, {nodes.size()}, DType::int64, Device::cpu());
+  GpuArray ids = raw::empty(sampler_op, {nodes.size()}, DType::int64, Device::cpu());
   std::copy(nodes.begin(), nodes.end(), raw::data<Index>(ids));
   raw::set_bounds(ids, raw::Bounds{0, count_of(type) - 1});
   return ids;
@@ -132,7 +132,7 @@ HeteroMiniBatch Sampler::from(Nodes nodes, const Exclusions& excluded) const {
 HeteroMiniBatch Sampler::from_nodes(const Fields& seeds) const {
   Nodes nodes;
   for (const auto& [type, ids] : seeds) {
-    check_seeds(op, graph_, NodeType{type}, ids);
+    check_seeds(sampler_op, graph_, NodeType{type}, ids);
     nodes[type] = ids.to_vector<Id>();
   }
   return from(std::move(nodes), {});
@@ -144,7 +144,7 @@ void Sampler::add_negatives(const EdgeType& type, Index each, std::vector<Id>& s
   constexpr Id none = -1;
   const Index pairs = std::ssize(sources), candidates = count_of(type.target);
   if (pairs > 0 && each > std::numeric_limits<Id>::max() / pairs) {
-    fail<ValueError>("{}: {} negatives for each of {} seeds make 2^31 or more in a batch", op, each, pairs);
+    fail<ValueError>("{}: {} negatives for each of {} seeds make 2^31 or more in a batch", sampler_op, each, pairs);
   }
   const InNeighbors& neighbors = relations_.at(type).neighbors;
   const auto is_negative = [&](Index pair, Id target) {
@@ -172,7 +172,7 @@ void Sampler::add_negatives(const EdgeType& type, Index each, std::vector<Id>& s
 }
 
 HeteroMiniBatch Sampler::from_edges(const EdgeType& type, const EdgeSeeds& seeds) const {
-  check_seeds(op, graph_, type, seeds);
+  check_seeds(sampler_op, graph_, type, seeds);
   const Index pairs = seeds.sources.size();
   std::vector<Id> sources = seeds.sources.to_vector<Id>(), targets = seeds.targets.to_vector<Id>();
   add_negatives(type, seeds.negatives, sources, targets);

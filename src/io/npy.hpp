@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "base/export.hpp"
 #include "io/npy_header.hpp"
 #include "weft/array/gpu_array.hpp"
 
@@ -14,7 +15,7 @@ GpuArray read_npy(const ByteStream& in, Device device);
 GpuArray read_npy(const ByteStream& in, const NpyHeader& header, Device device);
 
 // The two parts of an array's file.
-class NpyBytes {
+class WEFT_EXPORT NpyBytes {
  public:
   explicit NpyBytes(const GpuArray& array);
   const std::string& header() const { return header_; }

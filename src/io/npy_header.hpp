@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/export.hpp"
 #include "weft/base/shape.hpp"
 
 namespace weft::io {
@@ -33,6 +34,6 @@ struct NpyHeader {
 // Reads up to the first element. The shape is one that an array can have.
 NpyHeader read_npy_header(const ByteStream& in);
 // For row-major elements in this machine's byte order.
-std::string npy_header(DType dtype, const Shape& shape);
+WEFT_EXPORT std::string npy_header(DType dtype, const Shape& shape);
 
 }  // namespace weft::io

@@ -10,6 +10,7 @@
 
 #include <string>
 
+#include "base/export.hpp"
 #include "kernels/pool.hpp"
 #include "weft/base/device.hpp"
 
@@ -48,6 +49,6 @@ struct Backend {
 };
 
 // DeviceError if there is no such device.
-const Backend& backend(Device device);
+WEFT_EXPORT const Backend& backend(Device device);
 
 }  // namespace weft::kernels

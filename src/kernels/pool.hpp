@@ -5,12 +5,13 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/export.hpp"
 #include "weft/base/device.hpp"
 #include "weft/kernels/devices.hpp"
 
 namespace weft::kernels {
 
-class Pool;
+class WEFT_EXPORT Pool;
 
 class Memory {
  public:
@@ -33,7 +34,7 @@ class Memory {
   virtual Pool* pinned_pool() { return nullptr; }
 };
 
-class Pool {
+class WEFT_EXPORT Pool {
  public:
   Pool(Device device, Memory& memory);
 

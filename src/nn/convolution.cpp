@@ -75,7 +75,7 @@ GpuArray convolve(const Convolution& convolution, const GpuArray& images, const 
                             : composed(convolution, images, weight);
 }
 
-WindowSettings settings_of(const Shape& weight, const Conv2dOptions& options) {
+WindowSettings window_settings(const Shape& weight, const Conv2dOptions& options) {
   const int dimensions = weight.ndim() - 2;
   const Size2d kernel(dimensions == 1 ? 1 : weight[2], weight[-1]);
   return {dimensions == 1 ? "Conv1d" : "Conv2d", dimensions, kernel, options.stride, options.padding, options.dilation};
@@ -84,7 +84,7 @@ WindowSettings settings_of(const Shape& weight, const Conv2dOptions& options) {
 // The shape of the weight, if the arguments are good.
 Shape checked_shape(Index in, Index out, const Shape& kernel, const Conv2dOptions& options) {
   const Shape ungrouped = kernel.splice(0, 0, {out, in});
-  const WindowSettings settings = settings_of(ungrouped, options);
+  const WindowSettings settings = window_settings(ungrouped, options);
   check_settings(settings);
   const Index groups = at_least(1, settings.layer, "groups", options.groups);
   if (at_least(1, settings.layer, "in", in) % groups != 0 || at_least(1, settings.layer, "out", out) % groups != 0) {
@@ -104,7 +104,7 @@ GpuArray initial_bias(const Parameter& weight) {
 
 GpuArray run_layer(const GpuArray& x, const GpuArray& weight, const std::optional<Parameter>& bias,
                    const Conv2dOptions& options) {
-  const WindowSettings settings = settings_of(weight.shape(), options);
+  const WindowSettings settings = window_settings(weight.shape(), options);
   const Images images(settings, x);
   raw::check_same_device(settings.layer, x, weight);
   const Convolution convolution{images.array.size(0), weight.size(1) * options.groups, weight.size(0), options.groups,

@@ -7,15 +7,15 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "GCNConv";
+const char* const gcn_name = "GCNConv";
 
 }  // namespace
 
 GCNConv::GCNConv(Index in, Index out, const GCNOptions& options)
-    : options_(options), in_(at_least(1, layer, "in", in)) {
-  at_least(1, layer, "out", out);
+    : options_(options), in_(at_least(1, gcn_name, "in", in)) {
+  at_least(1, gcn_name, "out", out);
   if (!options.normalize && options.add_self_loops.value_or(false)) {
-    fail<ValueError>("{}: add_self_loops needs normalize; add the loops to the graph instead", layer);
+    fail<ValueError>("{}: add_self_loops needs normalize; add the loops to the graph instead", gcn_name);
   }
   if (options.bias) bias_ = add_parameter("bias", zeros({out}));
   weight_ = add("lin", Projection(in, out)).weight;
@@ -28,10 +28,10 @@ GpuArray GCNConv::operator()(const Graph& graph, const GpuArray& x, const GpuArr
 }
 
 GpuArray GCNConv::run(const Graph& graph, const GpuArray& x, const GpuArray* edge_weights) const {
-  check_features(layer, "node", x, graph.num_sources(), in_);
+  check_features(gcn_name, "node", x, graph.num_sources(), in_);
   const GpuArray weight = *weight_;
-  const GpuArray features = promoted(layer, x, weight);
-  return convolve({layer, graph, edge_weights, options_, features}, features);
+  const GpuArray features = promoted(gcn_name, x, weight);
+  return convolve({gcn_name, graph, edge_weights, options_, features}, features);
 }
 
 GpuArray GCNConv::convolve(const weft::detail::Propagation& propagation, const GpuArray& x) const {

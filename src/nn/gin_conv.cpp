@@ -9,12 +9,12 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "GINConv";
+const char* const gin_name = "GINConv";
 
 }  // namespace
 
 void GINConv::add_eps(const GINOptions& options) {
-  if (!std::isfinite(options.eps)) fail<ValueError>("{}: eps must be finite, not {}", layer, options.eps);
+  if (!std::isfinite(options.eps)) fail<ValueError>("{}: eps must be finite, not {}", gin_name, options.eps);
   const GpuArray eps = full({1}, options.eps);
   if (options.train_eps) {
     eps_ = [parameter = add_parameter("eps", eps)] { return parameter.value(); };
@@ -24,13 +24,13 @@ void GINConv::add_eps(const GINOptions& options) {
 }
 
 GpuArray GINConv::operator()(const Graph& graph, const GpuArray& x) const {
-  return (*this)(graph, both_sides(layer, graph, x));
+  return (*this)(graph, both_sides(gin_name, graph, x));
 }
 
 GpuArray GINConv::operator()(const Graph& graph, const NodePair& x) const {
-  check_alike_sides(layer, graph, x);
+  check_alike_sides(gin_name, graph, x);
   const GpuArray eps = eps_();
-  return network_(aggregate(graph, promoted(layer, x.source, eps)) + (1 + eps) * x.target);
+  return network_(aggregate(graph, promoted(gin_name, x.source, eps)) + (1 + eps) * x.target);
 }
 
 }  // namespace weft::nn

@@ -10,14 +10,14 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "GraphGRU";
+const char* const graph_gru_name = "GraphGRU";
 
 }  // namespace
 
 GraphGRU::GraphGRU(Index in, Index hidden, const GCNOptions& options) {
-  at_least(1, layer, "in", in);
-  at_least(1, layer, "hidden", hidden);
-  const Index gates = checked_size(layer, {3, hidden});
+  at_least(1, graph_gru_name, "in", in);
+  at_least(1, graph_gru_name, "hidden", hidden);
+  const Index gates = checked_size(graph_gru_name, {3, hidden});
   from_input_ = &add("conv_ih", GCNConv(in, gates, options));
   from_state_ = &add("conv_hh", GCNConv(hidden, gates, options));
 }
@@ -27,18 +27,18 @@ GpuArray GraphGRU::operator()(const Graph& graph, const GpuArray& x, const GpuAr
 }
 
 GpuArray GraphGRU::operator()(const Graph& graph, const GpuArray& x, const GraphGRUInput& input) const {
-  const Index nodes = nodes_of(layer, graph), in = from_input_->in_, hidden = from_state_->in_;
+  const Index nodes = nodes_of(graph_gru_name, graph), in = from_input_->in_, hidden = from_state_->in_;
   if (x.ndim() != 3 || x.size(1) != nodes || x.size(2) != in) {
-    fail<ShapeError>("{}: x has shape {}, but must be (steps, {}, {}): steps, nodes and features", layer, x.shape(),
-                     nodes, in);
+    fail<ShapeError>("{}: x has shape {}, but must be (steps, {}, {}): steps, nodes and features", graph_gru_name,
+                     x.shape(), nodes, in);
   }
-  const GpuArray sequence = promoted(layer, x, *from_input_->weight_);
-  const weft::detail::Propagation propagation(layer, graph, input.edge_weights ? &*input.edge_weights : nullptr,
-                                              from_input_->options_, sequence);
-  GpuArray state = input.state ? promoted(layer, *input.state, sequence)
+  const GpuArray sequence = promoted(graph_gru_name, x, *from_input_->weight_);
+  const weft::detail::Propagation propagation(
+      graph_gru_name, graph, input.edge_weights ? &*input.edge_weights : nullptr, from_input_->options_, sequence);
+  GpuArray state = input.state ? promoted(graph_gru_name, *input.state, sequence)
                                : zeros({nodes, hidden}, sequence.dtype(), sequence.device());
   if (const Shape expected{nodes, hidden}; state.shape() != expected) {
-    fail<ShapeError>("{}: the state has shape {}, but must be {}", layer, state.shape(), expected);
+    fail<ShapeError>("{}: the state has shape {}, but must be {}", graph_gru_name, state.shape(), expected);
   }
   if (x.size(0) == 0) return zeros({0, nodes, hidden}, state.dtype(), state.device());
 

@@ -12,7 +12,7 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "HeteroConv";
+const char* const hetero_name = "HeteroConv";
 
 using Graphs = std::map<EdgeType, Graph>;
 
@@ -24,20 +24,21 @@ const Graph& graph_of(const Graphs& graphs, const EdgeType& type) {
   if (const auto found = graphs.find(type); found != graphs.end()) return found->second;
   std::string names;
   for (const auto& entry : graphs) names += (names.empty() ? "" : ", ") + text_of(entry.first);
-  fail<KeyError>("{}: the graph has no relation {}; it has: {}", layer, text_of(type), names.empty() ? "none" : names);
+  fail<KeyError>("{}: the graph has no relation {}; it has: {}", hetero_name, text_of(type),
+                 names.empty() ? "none" : names);
 }
 
 const GpuArray& features_of(const Fields& x, const std::string& type) {
   if (const auto found = x.find(type); found != x.end()) return found->second;
-  fail<KeyError>("{}: x has no node type '{}'; it has: {}", layer, type, quoted_names(x));
+  fail<KeyError>("{}: x has no node type '{}'; it has: {}", hetero_name, type, quoted_names(x));
 }
 
 GpuArray combined(const std::string& type, Arrays parts, Combine combine) {
   if (combine == Combine::cat) return cat(parts, -1);
   for (const GpuArray& part : parts) {
     if (part.shape() == parts[0].shape()) continue;
-    fail<ShapeError>("{}: the relations into '{}' give shapes {} and {}, which only Combine::cat can join", layer, type,
-                     parts[0].shape(), part.shape());
+    fail<ShapeError>("{}: the relations into '{}' give shapes {} and {}, which only Combine::cat can join", hetero_name,
+                     type, parts[0].shape(), part.shape());
   }
   if (combine == Combine::stack) return stack(parts, 1);
   if (combine == Combine::max) return max(stack(parts), 0);
@@ -59,15 +60,15 @@ std::string HeteroConv::name_of(const EdgeType& type) {
 
 void HeteroConv::check_relation(const EdgeType& type, bool takes_pair, bool adds_self_loops) const {
   if (std::any_of(relations_.begin(), relations_.end(), [&](const Relation& other) { return other.type == type; })) {
-    fail<ValueError>("{}: relation {} has a layer already", layer, text_of(type));
+    fail<ValueError>("{}: relation {} has a layer already", hetero_name, text_of(type));
   }
   if (type.source == type.target) return;
   if (!takes_pair) {
-    fail<ValueError>("{}: relation {} joins two node types, but its layer takes no NodePair; SAGEConv does", layer,
-                     text_of(type));
+    fail<ValueError>("{}: relation {} joins two node types, but its layer takes no NodePair; SAGEConv does",
+                     hetero_name, text_of(type));
   }
   if (adds_self_loops) {
-    fail<ValueError>("{}: relation {} joins two node types, so its layer needs add_self_loops = false", layer,
+    fail<ValueError>("{}: relation {} joins two node types, so its layer needs add_self_loops = false", hetero_name,
                      text_of(type));
   }
 }
@@ -76,7 +77,7 @@ GpuArray HeteroConv::Relation::run(const Graph& graph, const Fields& x, const Re
   const auto values = edge_values.find(type);
   const bool has_values = values != edge_values.end();
   if (has_values ? !with_edges : !without_edges) {
-    fail<ValueError>("{}: the layer of relation {} {}", layer, text_of(type),
+    fail<ValueError>("{}: the layer of relation {} {}", hetero_name, text_of(type),
                      has_values ? "takes no edge values, but got some" : "needs edge values, but got none");
   }
   try {
@@ -86,13 +87,13 @@ GpuArray HeteroConv::Relation::run(const Graph& graph, const Fields& x, const Re
     }
     return has_values ? with_edges(graph, sides, values->second) : without_edges(graph, sides);
   } catch (const ShapeError& error) {
-    fail<ShapeError>("{}: in relation {}: {}", layer, text_of(type), error.what());
+    fail<ShapeError>("{}: in relation {}: {}", hetero_name, text_of(type), error.what());
   }
 }
 
 Fields HeteroConv::operator()(const HeteroGraph& graph, const Fields& x, const RelationValues& edge_values) const {
   for (const auto& [type, nodes] : graph.node_sets()) {
-    if (x.contains(type)) check_features(layer, ("'" + type + "' node").c_str(), x.at(type), nodes.count);
+    if (x.contains(type)) check_features(hetero_name, ("'" + type + "' node").c_str(), x.at(type), nodes.count);
   }
   Graphs graphs;
   for (const auto& [type, edges] : graph.edge_sets()) graphs.emplace(type, edges.graph);

@@ -15,11 +15,11 @@
 namespace weft::nn {
 namespace {
 
-const char* const op = "infer_by_layer";
+const char* const infer_op = "infer_by_layer";
 
 // The first node of each batch, then the number of nodes. A graph without nodes has one empty batch.
 std::vector<Index> cut_into_batches(const Graph& graph, Index batch_size) {
-  const InNeighbors neighbors(op, graph);
+  const InNeighbors neighbors(infer_op, graph);
   std::vector<Index> starts{0};
   for (Index node = 0, filled = 0; node < graph.num_nodes(); ++node) {
     const Index size = 1 + std::ssize(neighbors.into(node));
@@ -34,23 +34,24 @@ std::vector<Index> cut_into_batches(const Graph& graph, Index batch_size) {
 }
 
 Pipeline<GpuArray> node_batches(const std::vector<Index>& starts) {
-  return detail::batch_positions(op, std::ssize(starts) - 1, {.seed = 0}).then([starts](const std::vector<Index>& at) {
-    std::vector<Index> nodes(starts[at[0] + 1] - starts[at[0]]);
-    std::iota(nodes.begin(), nodes.end(), starts[at[0]]);
-    return array(nodes, Device::cpu());
-  });
+  return detail::batch_positions(infer_op, std::ssize(starts) - 1, {.seed = 0})
+      .then([starts](const std::vector<Index>& at) {
+        std::vector<Index> nodes(starts[at[0] + 1] - starts[at[0]]);
+        std::iota(nodes.begin(), nodes.end(), starts[at[0]]);
+        return array(nodes, Device::cpu());
+      });
 }
 
 // Collects a layer's rows in order, in memory or in a file.
 class LayerOutput {
  public:
   LayerOutput(Index nodes, const std::optional<std::string>& path) : nodes_(nodes) {
-    if (path) file_.emplace(op, *path);
+    if (path) file_.emplace(infer_op, *path);
   }
 
   void append(const GpuArray& output, Index count) {
     if (output.ndim() == 0 || output.size(0) != count || (first_ && !is_like_first(output))) {
-      fail<ShapeError>("{}: every step must treat rows alike, but a batch of {} nodes gave shape {}", op, count,
+      fail<ShapeError>("{}: every step must treat rows alike, but a batch of {} nodes gave shape {}", infer_op, count,
                        output.shape());
     }
     const GpuArray rows = raw::dense(raw::transfer(output, Device::cpu()));
@@ -66,7 +67,7 @@ class LayerOutput {
   // A file that is not kept is unlinked, and lives on for as long as it is mapped.
   GpuArray finish(bool keep_file) {
     if (!file_) return in_memory_;
-    GpuArray mapped = io::MappedNpy(op, file_->temporary()).whole();
+    GpuArray mapped = io::MappedNpy(infer_op, file_->temporary()).whole();
     if (keep_file) file_->commit();
     return mapped;
   }
@@ -83,7 +84,7 @@ class LayerOutput {
       const std::string header = io::npy_header(rows.dtype(), whole_shape(rows));
       file_->append(header.data(), std::ssize(header));
     } else {
-      in_memory_ = raw::empty(op, whole_shape(rows), rows.dtype(), Device::cpu());
+      in_memory_ = raw::empty(infer_op, whole_shape(rows), rows.dtype(), Device::cpu());
     }
   }
 
@@ -103,8 +104,9 @@ GpuArray Chain::infer_by_layer(const Graph& graph, const GpuArray& x, const Infe
 
 GpuArray Chain::infer_by_layer(const Graph& graph, const FeatureStore& store, const std::string& x,
                                const InferenceOptions& options) const {
-  if (options.batch_size < 1) fail<ValueError>("{}: the batch size must be at least 1, not {}", op, options.batch_size);
-  refuse_bipartite(op, graph);
+  if (options.batch_size < 1)
+    fail<ValueError>("{}: the batch size must be at least 1, not {}", infer_op, options.batch_size);
+  refuse_bipartite(infer_op, graph);
   const Evaluating evaluating;
   const NoTape untracked;
   FetchOptions fetch{.node_features = {x}, .pinned_for = options.device};

@@ -15,7 +15,7 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "MultiheadAttention";
+const char* const multihead_name = "MultiheadAttention";
 
 void check_inputs(const Arrays& inputs, Index width, const MultiheadAttentionOptions& options) {
   const Shape query = inputs[0].shape(), key = inputs[1].shape(), value = inputs[2].shape();
@@ -29,15 +29,17 @@ void check_inputs(const Arrays& inputs, Index width, const MultiheadAttentionOpt
                                : fmt::format("({}, batch, {})", length, last);
   };
   fail<ShapeError>(
-      "{}: query, key and value have shapes {}, {} and {}, but must be {}, {} and {}, or all lack the batch", layer,
-      query, key, value, form("queries", width), form("keys", options.kdim), form("keys", options.vdim));
+      "{}: query, key and value have shapes {}, {} and {}, but must be {}, {} and {}, or all lack the batch",
+      multihead_name, query, key, value, form("queries", width), form("keys", options.kdim),
+      form("keys", options.vdim));
 }
 
 GpuArray with_mask(GpuArray scores, const char* name, const GpuArray& mask) {
   if (mask.dtype() == DType::boolean)
     return where(mask.to(scores.device()), -std::numeric_limits<double>::infinity(), scores);
-  if (!is_floating(mask.dtype())) fail<DTypeError>("{}: {} must be bool or float, not {}", layer, name, mask.dtype());
-  raw::check_same_device(layer, scores, mask);
+  if (!is_floating(mask.dtype()))
+    fail<DTypeError>("{}: {} must be bool or float, not {}", multihead_name, name, mask.dtype());
+  raw::check_same_device(multihead_name, scores, mask);
   const DType dtype = scores.dtype();
   return std::move(scores) + mask.to(dtype);
 }
@@ -49,13 +51,14 @@ GpuArray with_masks(GpuArray scores, const AttentionMasks& masks, bool batched) 
   if (const auto& mask = masks.attn_mask) {
     const Shape shared{queries, keys}, separate{batch * shape[1], queries, keys};
     if (mask->shape() != shared && mask->shape() != separate) {
-      fail<ShapeError>("{}: attn_mask has shape {}, but must be {} or {}", layer, mask->shape(), shared, separate);
+      fail<ShapeError>("{}: attn_mask has shape {}, but must be {} or {}", multihead_name, mask->shape(), shared,
+                       separate);
     }
     scores = with_mask(std::move(scores), "attn_mask", mask->ndim() == 2 ? *mask : reshape(*mask, shape));
   }
   if (const auto& mask = masks.key_padding_mask) {
     if (const Shape expected = batched ? Shape{batch, keys} : Shape{keys}; mask->shape() != expected) {
-      fail<ShapeError>("{}: key_padding_mask has shape {}, but must be {}", layer, mask->shape(), expected);
+      fail<ShapeError>("{}: key_padding_mask has shape {}, but must be {}", multihead_name, mask->shape(), expected);
     }
     scores = with_mask(std::move(scores), "key_padding_mask", reshape(*mask, {batch, 1, 1, keys}));
   }
@@ -68,11 +71,13 @@ GpuArray with_masks(GpuArray scores, const AttentionMasks& masks, bool batched) 
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(Index width, Index heads, const MultiheadAttentionOptions& options)
-    : width_(at_least(1, layer, "width", width)), heads_(at_least(1, layer, "heads", heads)), options_(options) {
-  if (width % heads != 0) fail<ValueError>("{}: {} heads do not divide the width {}", layer, heads, width);
-  check_dropout_probability(layer, options.dropout);
-  if (at_least(0, layer, "kdim", options.kdim) == 0) options_.kdim = width;
-  if (at_least(0, layer, "vdim", options.vdim) == 0) options_.vdim = width;
+    : width_(at_least(1, multihead_name, "width", width)),
+      heads_(at_least(1, multihead_name, "heads", heads)),
+      options_(options) {
+  if (width % heads != 0) fail<ValueError>("{}: {} heads do not divide the width {}", multihead_name, heads, width);
+  check_dropout_probability(multihead_name, options.dropout);
+  if (at_least(0, multihead_name, "kdim", options.kdim) == 0) options_.kdim = width;
+  if (at_least(0, multihead_name, "vdim", options.vdim) == 0) options_.vdim = width;
 
   Linear out_proj(width, width, {.bias = options.bias});
   if (options_.kdim == width && options_.vdim == width) {
@@ -106,7 +111,7 @@ Arrays MultiheadAttention::project(const Arrays& inputs) const {
   const Arrays biases = in_bias_ ? split(*in_bias_, thirds) : Arrays();
   Arrays projected;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    raw::check_same_device(layer, inputs[i], weights[i]);
+    raw::check_same_device(multihead_name, inputs[i], weights[i]);
     GpuArray y = matmul(inputs[i], transpose(weights[i]));
     if (in_bias_) y = std::move(y) + biases[i];
     if (y.ndim() == 2) y = unsqueeze(y, options_.batch_first ? 0 : 1);

@@ -11,7 +11,7 @@ namespace {
 
 enum Input : std::size_t { rows, weight, bias };
 
-GpuArray composed(const Arrays& inputs, double eps) {
+GpuArray composed_norm(const Arrays& inputs, double eps) {
   const GpuArray centred = inputs[rows] - mean(inputs[rows], 1, true);
   GpuArray y = centred * rsqrt(mean(square(centred), 1, true) + eps);
   if (inputs.size() > weight) y = std::move(y) * inputs[weight];
@@ -57,13 +57,13 @@ class Fused {
 
 GpuArray normalize_rows(const Arrays& inputs, double eps) {
   const OpCall call("layer_norm", choose_route(inputs[rows].size() > 0));
-  if (!call.uses_kernel()) return composed(inputs, eps);
+  if (!call.uses_kernel()) return composed_norm(inputs, eps);
 
   const Fused fused(inputs, eps);
   GpuArray y = fused.forward();
   check_result(y);
   record_fused(
-      "layer_norm_backward", inputs, y, [eps](const Arrays& at) { return composed(at, eps); },
+      "layer_norm_backward", inputs, y, [eps](const Arrays& at) { return composed_norm(at, eps); },
       [fused](const GpuArray& g, Step& step) { fused.backward(g, step); });
   return y;
 }

@@ -11,7 +11,7 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "RGCNConv";
+const char* const rgcn_name = "RGCNConv";
 
 // The edges, grouped by relation and then by target. Only groups with an edge exist, so many rare relations cost
 // little.
@@ -43,11 +43,11 @@ struct GroupsKey {
 
 Groups checked_groups(const Graph& graph, const GpuArray& edge_types, Index relations) {
   if (edge_types.shape() != Shape{graph.num_edges()}) {
-    fail<ShapeError>("{}: the edge types have shape {}, but must be a vector with one for each of the {} edges", layer,
-                     edge_types.shape(), graph.num_edges());
+    fail<ShapeError>("{}: the edge types have shape {}, but must be a vector with one for each of the {} edges",
+                     rgcn_name, edge_types.shape(), graph.num_edges());
   }
-  if (const auto bad = raw::find_bad_index(layer, "the edge types", edge_types, relations)) {
-    fail<IndexError>("{}: type {} of edge {} is out of range for {} relations", layer, bad->value, bad->position,
+  if (const auto bad = raw::find_bad_index(rgcn_name, "the edge types", edge_types, relations)) {
+    fail<IndexError>("{}: type {} of edge {} is out of range for {} relations", rgcn_name, bad->value, bad->position,
                      relations);
   }
   return remembered(graph, GroupsKey{edge_types, relations}, [&] { return group_edges(graph, edge_types, relations); });
@@ -57,10 +57,10 @@ bool holds_ids(const GpuArray& x) { return x.ndim() == 1 && raw::is_index(x.dtyp
 
 // `count` is the width of the features, or else the limit of the ids.
 void check_side(const char* side, const GpuArray& x, Index rows, Index count) {
-  if (!holds_ids(x)) return check_features(layer, side, x, rows, count);
-  check_features(layer, side, x, rows);
-  if (const auto bad = raw::find_bad_index(layer, "node ids", x, count)) {
-    fail<IndexError>("{}: id {} of {} {} is out of range for {} rows of weights", layer, bad->value, side,
+  if (!holds_ids(x)) return check_features(rgcn_name, side, x, rows, count);
+  check_features(rgcn_name, side, x, rows);
+  if (const auto bad = raw::find_bad_index(rgcn_name, "node ids", x, count)) {
+    fail<IndexError>("{}: id {} of {} {} is out of range for {} rows of weights", rgcn_name, bad->value, side,
                      bad->position, count);
   }
 }
@@ -77,7 +77,7 @@ GpuArray group_products(const Groups& groups, const GpuArray& rows, const GpuArr
 
 // For sources without features: each edge takes its source's row of its relation's matrix.
 GpuArray looked_up(const Graph& graph, const GpuArray& ids, const GpuArray& edge_types, const GpuArray& matrices) {
-  if (matrices.size(1) > 1) fail<ValueError>("{}: a layer with num_blocks needs features, not node ids", layer);
+  if (matrices.size(1) > 1) fail<ValueError>("{}: a layer with num_blocks needs features, not node ids", rgcn_name);
   const auto here = [&](const GpuArray& index) { return index.to(matrices.device()).to(DType::int64); };
   const GpuArray source_ids = gather(here(ids), graph.to(matrices.device()).sources());
   return gather(flatten(matrices, 0, 2), here(edge_types) * matrices.size(2) + source_ids);
@@ -87,16 +87,16 @@ GpuArray looked_up(const Graph& graph, const GpuArray& ids, const GpuArray& edge
 
 RGCNConv::RGCNConv(Index in, Index out, Index num_relations, const RGCNOptions& options)
     : options_(options),
-      in_(at_least(1, layer, "in", in)),
-      out_(at_least(1, layer, "out", out)),
-      num_relations_(at_least(1, layer, "num_relations", num_relations)) {
-  const Index bases = at_least(0, layer, "num_bases", options.num_bases);
-  const Index blocks = at_least(0, layer, "num_blocks", options.num_blocks);
-  if (bases > 0 && blocks > 0) fail<ValueError>("{}: give num_bases or num_blocks, not both", layer);
+      in_(at_least(1, rgcn_name, "in", in)),
+      out_(at_least(1, rgcn_name, "out", out)),
+      num_relations_(at_least(1, rgcn_name, "num_relations", num_relations)) {
+  const Index bases = at_least(0, rgcn_name, "num_bases", options.num_bases);
+  const Index blocks = at_least(0, rgcn_name, "num_blocks", options.num_blocks);
+  if (bases > 0 && blocks > 0) fail<ValueError>("{}: give num_bases or num_blocks, not both", rgcn_name);
   if (blocks > 0 && (in % blocks != 0 || out % blocks != 0)) {
-    fail<ValueError>("{}: num_blocks, {}, must divide both in and out, {} and {}", layer, blocks, in, out);
+    fail<ValueError>("{}: num_blocks, {}, must divide both in and out, {} and {}", rgcn_name, blocks, in, out);
   }
-  options_.target_in = target_width(layer, in, options.target_in);
+  options_.target_in = target_width(rgcn_name, in, options.target_in);
 
   const Shape shape = blocks > 0 ? Shape{num_relations, blocks, in / blocks, out / blocks}
                                  : Shape{bases > 0 ? bases : num_relations, in, out};
@@ -114,7 +114,7 @@ GpuArray RGCNConv::relation_matrices() const {
 }
 
 GpuArray RGCNConv::operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_types) const {
-  return (*this)(graph, both_sides(layer, graph, x, holds_ids(x) ? std::nullopt : std::optional(in_)), edge_types);
+  return (*this)(graph, both_sides(rgcn_name, graph, x, holds_ids(x) ? std::nullopt : std::optional(in_)), edge_types);
 }
 
 GpuArray RGCNConv::operator()(const Graph& graph, const NodePair& x, const GpuArray& edge_types) const {
@@ -127,9 +127,9 @@ GpuArray RGCNConv::operator()(const Graph& graph, const NodePair& x, const GpuAr
   const GpuArray of_groups =
       holds_ids(x.source)
           ? aggregate_edges(groups.graph, looked_up(graph, x.source, edge_types, matrices), reduce)
-          : group_products(groups, aggregate(groups.graph, promoted(layer, x.source, matrices), reduce), matrices);
+          : group_products(groups, aggregate(groups.graph, promoted(rgcn_name, x.source, matrices), reduce), matrices);
   GpuArray y = scatter(of_groups, groups.targets, graph.num_targets());
-  if (root_) y += holds_ids(x.target) ? gather(*root_, x.target) : matmul(promoted(layer, x.target, y), *root_);
+  if (root_) y += holds_ids(x.target) ? gather(*root_, x.target) : matmul(promoted(rgcn_name, x.target, y), *root_);
   if (bias_) y += *bias_;
   return y;
 }

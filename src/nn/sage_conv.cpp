@@ -7,14 +7,14 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "SAGEConv";
+const char* const sage_name = "SAGEConv";
 
 }  // namespace
 
 SAGEConv::SAGEConv(Index in, Index out, const SAGEOptions& options) : options_(options) {
-  at_least(1, layer, "in", in);
-  at_least(1, layer, "out", out);
-  options_.target_in = target_width(layer, in, options.target_in);
+  at_least(1, sage_name, "in", in);
+  at_least(1, sage_name, "out", out);
+  options_.target_in = target_width(sage_name, in, options.target_in);
   if (options.project) projection_ = &add("lin", Linear(in, in));
   const Linear& neighbours = add("lin_l", Linear(in, out, {.bias = options.bias}));
   neighbour_weight_ = neighbours.parameter("weight");
@@ -25,13 +25,13 @@ SAGEConv::SAGEConv(Index in, Index out, const SAGEOptions& options) : options_(o
 }
 
 GpuArray SAGEConv::operator()(const Graph& graph, const GpuArray& x) const {
-  return (*this)(graph, both_sides(layer, graph, x, neighbour_weight_->value().size(1)));
+  return (*this)(graph, both_sides(sage_name, graph, x, neighbour_weight_->value().size(1)));
 }
 
 GpuArray SAGEConv::operator()(const Graph& graph, const NodePair& x) const {
   const GpuArray weight = *neighbour_weight_;
-  check_sides(layer, graph, x, weight.size(1), root_weight_ ? std::optional(options_.target_in) : std::nullopt);
-  GpuArray sources = promoted(layer, x.source, weight);
+  check_sides(sage_name, graph, x, weight.size(1), root_weight_ ? std::optional(options_.target_in) : std::nullopt);
+  GpuArray sources = promoted(sage_name, x.source, weight);
   if (projection_ != nullptr) sources = relu((*projection_)(sources));
 
   const auto aggregation = [&](const GpuArray& rows) { return aggregate(graph, rows, options_.aggregate); };

@@ -15,7 +15,7 @@
 namespace weft::nn {
 namespace {
 
-const char* const layer = "TransformerConv";
+const char* const transformer_name = "TransformerConv";
 
 // What lin_edge(features) adds to the scores and to the output. Being linear, lin_edge can act on the targets' side of
 // each sum over edges, so its result for each edge is never formed.
@@ -64,12 +64,14 @@ class EdgeTerms {
 }  // namespace
 
 TransformerConv::TransformerConv(Index in, Index out_per_head, const TransformerConvOptions& options)
-    : options_(options), in_(at_least(1, layer, "in", in)), width_(at_least(1, layer, "out_per_head", out_per_head)) {
-  const Index joined = checked_size(layer, {at_least(1, layer, "heads", options.heads), width_});
+    : options_(options),
+      in_(at_least(1, transformer_name, "in", in)),
+      width_(at_least(1, transformer_name, "out_per_head", out_per_head)) {
+  const Index joined = checked_size(transformer_name, {at_least(1, transformer_name, "heads", options.heads), width_});
   const Index out = options.concat ? joined : width_;
-  at_least(0, layer, "edge_dim", options.edge_dim);
-  check_dropout_probability(layer, options.dropout);
-  options_.target_in = target_width(layer, in, options.target_in);
+  at_least(0, transformer_name, "edge_dim", options.edge_dim);
+  check_dropout_probability(transformer_name, options.dropout);
+  options_.target_in = target_width(transformer_name, in, options.target_in);
 
   const LinearOptions biased{.bias = options.bias}, unbiased{.bias = false};
   key_ = &add("lin_key", Linear(in, joined, biased));
@@ -97,11 +99,11 @@ GpuArray TransformerConv::operator()(const Graph& graph, const NodePair& x, cons
 }
 
 Attended TransformerConv::attend(const Graph& graph, const GpuArray& x) const {
-  return run(graph, both_sides(layer, graph, x, in_), nullptr);
+  return run(graph, both_sides(transformer_name, graph, x, in_), nullptr);
 }
 
 Attended TransformerConv::attend(const Graph& graph, const GpuArray& x, const GpuArray& edge_features) const {
-  return run(graph, both_sides(layer, graph, x, in_), &edge_features);
+  return run(graph, both_sides(transformer_name, graph, x, in_), &edge_features);
 }
 
 Attended TransformerConv::attend(const Graph& graph, const NodePair& x) const { return run(graph, x, nullptr); }
@@ -111,14 +113,14 @@ Attended TransformerConv::attend(const Graph& graph, const NodePair& x, const Gp
 }
 
 Attended TransformerConv::run(const Graph& graph, const NodePair& x, const GpuArray* edge_features) const {
-  check_sides(layer, graph, x, in_, options_.target_in);
-  check_edge_features(layer, graph, edge_features, options_.edge_dim);
+  check_sides(transformer_name, graph, x, in_, options_.target_in);
+  check_edge_features(transformer_name, graph, edge_features, options_.edge_dim);
   const Index heads = options_.heads;
   const auto in_heads = [&](const GpuArray& rows) { return reshape(rows, {rows.size(0), heads, width_}); };
   const GpuArray queries = in_heads((*query_)(x.target) / std::sqrt(static_cast<double>(width_)));
   std::optional<EdgeTerms> edges;
   if (edge_features != nullptr) {
-    edges.emplace(graph, promoted(layer, *edge_features, queries),
+    edges.emplace(graph, promoted(transformer_name, *edge_features, queries),
                   reshape(*edge_weight_, {heads, width_, options_.edge_dim}));
   }
 

@@ -8,16 +8,16 @@ namespace {
 // (a^2 b, 3 a + b^3, a b), whose derivatives are worked out by hand below at (2, 5).
 GpuArray curve(const GpuArray& x) { return stack({x[0] * x[0] * x[1], 3 * x[0] + pow(x[1], 3), x[0] * x[1]}); }
 GpuArray total(const GpuArray& x) { return sum(curve(x)); }
-GpuArray point() { return array({2.0, 5.0}); }
+GpuArray two_and_five() { return array({2.0, 5.0}); }
 
 DEVICE_TEST(Transforms, GiveTheDerivativesWorkedOutByHand) {
-  const auto [value, gradient] = value_and_grad(total, point());
+  const auto [value, gradient] = value_and_grad(total, two_and_five());
   EXPECT_TRUE(holds(value, {}, {161}, 1e-14));
   EXPECT_TRUE(holds(gradient, {2}, {28, 81}, 1e-14));
-  EXPECT_TRUE(holds(jacobian(curve, point()), {3, 2}, {20, 4, 3, 75, 5, 2}, 1e-14));
-  EXPECT_TRUE(holds(jvp(curve, point(), array({1.0, -1.0})), {3}, {16, -72, 3}, 1e-14));
-  EXPECT_TRUE(holds(hessian(total, point()), {2, 2}, {10, 5, 5, 30}, 1e-14));
-  EXPECT_TRUE(holds(hvp(total, point(), array({1.0, 2.0})), {2}, {20, 65}, 1e-14));
+  EXPECT_TRUE(holds(jacobian(curve, two_and_five()), {3, 2}, {20, 4, 3, 75, 5, 2}, 1e-14));
+  EXPECT_TRUE(holds(jvp(curve, two_and_five(), array({1.0, -1.0})), {3}, {16, -72, 3}, 1e-14));
+  EXPECT_TRUE(holds(hessian(total, two_and_five()), {2, 2}, {10, 5, 5, 30}, 1e-14));
+  EXPECT_TRUE(holds(hvp(total, two_and_five(), array({1.0, 2.0})), {2}, {20, 65}, 1e-14));
   EXPECT_EQ(recording_tapes(), 0);
 }
 
@@ -33,9 +33,9 @@ DEVICE_TEST(Transforms, AreDifferentiableInTurn) {
 
 DEVICE_TEST(Transforms, TakeConstantAndEmptyFunctions) {
   const UnaryFunction constant = [](const GpuArray& /*x*/) { return ones({3}, DType::float64); };
-  EXPECT_TRUE(holds(jvp(constant, point(), point()), {3}, {0, 0, 0}));
-  EXPECT_TRUE(holds(jacobian(constant, point()), {3, 2}, Values(6)));
-  EXPECT_TRUE(holds(hvp([](const GpuArray& x) { return sum(x); }, point(), point()), {2}, {0, 0}));
+  EXPECT_TRUE(holds(jvp(constant, two_and_five(), two_and_five()), {3}, {0, 0, 0}));
+  EXPECT_TRUE(holds(jacobian(constant, two_and_five()), {3, 2}, Values(6)));
+  EXPECT_TRUE(holds(hvp([](const GpuArray& x) { return sum(x); }, two_and_five(), two_and_five()), {2}, {0, 0}));
   EXPECT_TRUE(holds(jacobian(weft::exp, ones({0, 2})), {0, 2, 0, 2}, {}));
   EXPECT_TRUE(holds(jacobian(weft::exp, zeros({})), {}, {1}));
 }
@@ -48,12 +48,12 @@ DEVICE_TEST(Transforms, ReachParametersThroughAnOuterTape) {
 }
 
 DEVICE_TEST(Transforms, RefuseBadArguments) {
-  EXPECT_ERROR(ShapeError, jvp(curve, point(), ones({3})), "jvp", "(3)", "(2)");
-  EXPECT_ERROR(ShapeError, hvp(curve, point(), point()), "hvp", "(3)");
-  EXPECT_ERROR(ShapeError, hessian(curve, point()), "hessian", "(3)");
+  EXPECT_ERROR(ShapeError, jvp(curve, two_and_five(), ones({3})), "jvp", "(3)", "(2)");
+  EXPECT_ERROR(ShapeError, hvp(curve, two_and_five(), two_and_five()), "hvp", "(3)");
+  EXPECT_ERROR(ShapeError, hessian(curve, two_and_five()), "hessian", "(3)");
   EXPECT_ERROR(DTypeError, jacobian(curve, arange(2)), "jacobian", "int64");
-  EXPECT_ERROR(DTypeError, jacobian([](const GpuArray& x) { return x > 0; }, point()), "jacobian", "bool");
-  EXPECT_ERROR(ValueError, value_and_grad(nullptr, point()), "value_and_grad", "empty");
+  EXPECT_ERROR(DTypeError, jacobian([](const GpuArray& x) { return x > 0; }, two_and_five()), "jacobian", "bool");
+  EXPECT_ERROR(ValueError, value_and_grad(nullptr, two_and_five()), "value_and_grad", "empty");
   EXPECT_EQ(recording_tapes(), 0);
 }
 
@@ -74,23 +74,23 @@ DEVICE_TEST(HostOp, RunsOnTheCpuAndReturnsToTheDevice) {
     return sum(host_op("mine", {x}, forward, rule_on_values)[0]);
   };
   const Profile profile;
-  const auto [value, gradient] = value_and_grad(function, point());
+  const auto [value, gradient] = value_and_grad(function, two_and_five());
   EXPECT_TRUE(holds(value, {}, {29}));
   EXPECT_TRUE(holds(gradient, {2}, {4, 10}));
   EXPECT_EQ(value.device(), default_device());
   EXPECT_EQ(gradient.device(), default_device());
   EXPECT_EQ(profile.calls("mine", Route::host), 1);
   EXPECT_EQ(profile.calls("mine backward", Route::host), 1);
-  EXPECT_ERROR(TapeError, hessian(function, point()), "mine", "cannot be differentiated");
+  EXPECT_ERROR(TapeError, hessian(function, two_and_five()), "mine", "cannot be differentiated");
 }
 
 DEVICE_TEST(HostOp, ACustomRuleThatTakesValuesOutHasOneOrder) {
   const UnaryFunction function = [](const GpuArray& x) {
     return sum(custom_op("mine", {x}, squares, rule_on_values)[0]);
   };
-  EXPECT_ERROR(TapeError, hvp(function, point(), point()), "mine", "cannot be differentiated");
+  EXPECT_ERROR(TapeError, hvp(function, two_and_five(), two_and_five()), "mine", "cannot be differentiated");
   Tape outer;  // recording the rule is no error until something differentiates it
-  const GpuArray x = outer.watch(point());
+  const GpuArray x = outer.watch(two_and_five());
   EXPECT_TRUE(holds(grad(function, x), {2}, {4, 10}));
   EXPECT_TRUE(holds(outer.gradients(sum(x))[x], {2}, {1, 1}));
 }
@@ -110,8 +110,8 @@ DEVICE_TEST(HostOp, AForwardMayNotTakeValuesOutOfATrackedArray) {
   Tape tape;
   const GpuArray hidden = tape.watch(array({2.0}));
   const MultiFunction forward = [&](const Arrays& in) { return Arrays{in[0] * hidden.item<double>()}; };
-  EXPECT_ERROR(TapeError, custom_op("mine", {point()}, forward, rule_on_values), "mine", "pass it as an input");
-  EXPECT_ERROR(TapeError, host_op("mine", {point()}, forward, rule_on_values), "mine", "pass it as an input");
+  EXPECT_ERROR(TapeError, custom_op("mine", {two_and_five()}, forward, rule_on_values), "mine", "pass it as an input");
+  EXPECT_ERROR(TapeError, host_op("mine", {two_and_five()}, forward, rule_on_values), "mine", "pass it as an input");
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
-add_executable(weft_distributed_tests distributed_test.cpp main.cpp
-  ../support/arrays.cpp ../support/errors.cpp ../support/host.cpp)
-target_include_directories(weft_distributed_tests PRIVATE ..)
-target_compile_options(weft_distributed_tests PRIVATE -O0 -g0)
-target_link_libraries(weft_distributed_tests PRIVATE weft::distributed GTest::gtest)
+add_executable(weft_distributed_tests distributed_test.cpp main.cpp)
+target_link_libraries(weft_distributed_tests PRIVATE weft::distributed weft_test_support)
+weft_unity_build(weft_distributed_tests)
 
 set(tests $<TARGET_FILE:weft_distributed_tests>)
 add_test(NAME distributed.without_mpirun COMMAND ${tests} --gtest_brief=1)

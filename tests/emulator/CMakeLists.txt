@@ -5,8 +5,6 @@ add_library(weft_emulator_settings INTERFACE)
 target_include_directories(weft_emulator_settings INTERFACE .. "${PROJECT_SOURCE_DIR}/include")
 target_include_directories(weft_emulator_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(weft_emulator_settings INTERFACE weft_internals weft_dependency::cudnn)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 file(GLOB cudnn_stand_ins CONFIGURE_DEPENDS cudnn*.cpp)
 add_library(weft_emulator OBJECT

@@ -18,13 +18,13 @@ constexpr std::size_t alignment = 256;  // as cudaMalloc's
 constexpr std::size_t gap = 1024;       // before and after each block
 constexpr long default_mebibytes = 2048;
 
-struct Block {
+struct Allocation {
   std::size_t bytes, usable;
 };
 
 struct Arena {
   Region region;
-  std::map<std::size_t, Block> blocks;  // by offset
+  std::map<std::size_t, Allocation> blocks;  // by offset
 };
 
 // Pages cost nothing until they are touched.

@@ -11,7 +11,7 @@ using Numbers = std::vector<Index>;
 
 constexpr Index nodes = 30, edges = 150, parts = 7;
 
-FeaturedGraph random_data() {
+FeaturedGraph clustered_data() {
   return {Graph(nodes, randint(0, nodes, {edges}), randint(0, nodes, {edges})),
           {{"x", randn({nodes, 2})}, {"mask", rand({nodes}) < 0.5}},
           {{"e", randn({edges, 2, 2}, DType::float64)}},
@@ -31,7 +31,7 @@ std::set<Index> parts_in(const Subgraph& batch) {
   return found;
 }
 
-std::vector<std::set<Index>> next_epoch(ClusterLoader& loader) {
+std::vector<std::set<Index>> next_clusters(ClusterLoader& loader) {
   std::vector<std::set<Index>> batches;
   for (const Subgraph& batch : loader) batches.push_back(parts_in(batch));
   return batches;
@@ -58,7 +58,7 @@ void expect_induced(const Subgraph& batch, const FeaturedGraph& parent) {
 }
 
 DEVICE_TEST(ClusterLoader, KeepsEveryFieldAndTheEdgesBetweenABatchsParts) {
-  const FeaturedGraph data = random_data();
+  const FeaturedGraph data = clustered_data();
   for (const auto& [parts_per_batch, steps] : {std::pair(1, 7), {3, 3}, {7, 1}, {100, 1}}) {
     TRACE(parts_per_batch << " parts in a batch");
     ClusterLoader loader(data, in_turn(), {.parts_per_batch = parts_per_batch, .shuffle = true});
@@ -73,20 +73,20 @@ DEVICE_TEST(ClusterLoader, KeepsEveryFieldAndTheEdgesBetweenABatchsParts) {
 }
 
 CPU_TEST(ClusterLoader, OrdersByTheSeedAndTheEpoch) {
-  const FeaturedGraph data = random_data();
+  const FeaturedGraph data = clustered_data();
   ClusterLoader plain(data, in_turn(), {.parts_per_batch = 3});
-  EXPECT_EQ(next_epoch(plain), (std::vector<std::set<Index>>{{0, 1, 2}, {3, 4, 5}, {6}}));
+  EXPECT_EQ(next_clusters(plain), (std::vector<std::set<Index>>{{0, 1, 2}, {3, 4, 5}, {6}}));
 
   const ClusterLoaderOptions options{.parts_per_batch = 2, .shuffle = true, .seed = 5};
   ClusterLoader first(data, in_turn(), options), second(data, in_turn(), options);
-  const auto epoch_0 = next_epoch(first), epoch_1 = next_epoch(first);
+  const auto epoch_0 = next_clusters(first), epoch_1 = next_clusters(first);
   EXPECT_NE(epoch_0, epoch_1);
   second.set_epoch(1);
-  EXPECT_EQ(next_epoch(second), epoch_1);
+  EXPECT_EQ(next_clusters(second), epoch_1);
 }
 
 CPU_TEST(ClusterLoader, GivesEveryRankAsManySteps) {
-  const FeaturedGraph data = random_data();
+  const FeaturedGraph data = clustered_data();
   for (const Index ranks : {2, 3, 9}) {
     std::set<Index> seen;
     for (Index rank = 0; rank < ranks; ++rank) {
@@ -105,7 +105,7 @@ CPU_TEST(ClusterLoader, GivesEveryRankAsManySteps) {
 
 GPU_TEST(ClusterLoader, MovesBatchesToItsDevice) {
   for (const auto& [from, to] : {std::pair(Device::cpu(), Device::gpu()), {Device::gpu(), Device::cpu()}}) {
-    const Subgraph batch = *ClusterLoader(random_data().to(from), in_turn(), {.device = to}).begin();
+    const Subgraph batch = *ClusterLoader(clustered_data().to(from), in_turn(), {.device = to}).begin();
     for (const GpuArray& part : {batch.node_ids, batch.edge_ids, batch.data.graph().sources(), batch.data.node("x"),
                                  batch.data.edge("e"), batch.data.graph_fields().at("label")}) {
       EXPECT_EQ(part.device(), to);
@@ -114,9 +114,9 @@ GPU_TEST(ClusterLoader, MovesBatchesToItsDevice) {
 }
 
 DEVICE_TEST(ClusterLoader, DropsAShortLastBatchIfAsked) {
-  ClusterLoader loader(random_data(), in_turn(), {.parts_per_batch = 3, .drop_last = true});
+  ClusterLoader loader(clustered_data(), in_turn(), {.parts_per_batch = 3, .drop_last = true});
   EXPECT_EQ(loader.size(), 2);
-  EXPECT_EQ(next_epoch(loader), (std::vector<std::set<Index>>{{0, 1, 2}, {3, 4, 5}}));
+  EXPECT_EQ(next_clusters(loader), (std::vector<std::set<Index>>{{0, 1, 2}, {3, 4, 5}}));
 }
 
 DEVICE_TEST(ClusterLoader, PassesGradientsToTheParentsFields) {

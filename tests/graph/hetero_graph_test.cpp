@@ -1,12 +1,10 @@
 #include "weft/graph/hetero_graph.hpp"
 
+#include "graph/batches.hpp"
 #include "graph/edge_lists.hpp"
 
 namespace weft::test {
 namespace {
-
-EdgeType writes() { return {"author", "writes", "paper"}; }
-EdgeType cites() { return {"paper", "cites", "paper"}; }
 
 HeteroGraph library() {
   return {{{"author", {2}}, {"paper", {3, {{"x", ones({3, 4})}}}}},

@@ -73,16 +73,16 @@ void expect_numbered(const GpuArray& source_ids, const GpuArray& target_ids) {
             std::set(targets.begin(), targets.end()).size() + sources.size() - targets.size());
 }
 
-using Pairs = std::multiset<std::pair<Index, Index>>;
+using PairCounts = std::multiset<std::pair<Index, Index>>;
 
-Pairs pairs_of(const Graph& graph, const GpuArray& source_ids, const GpuArray& target_ids) {
+PairCounts count_pairs(const Graph& graph, const GpuArray& source_ids, const GpuArray& target_ids) {
   const Ids sources = ids_at(source_ids, graph.sources()), targets = ids_at(target_ids, graph.targets());
-  Pairs pairs;
+  PairCounts pairs;
   for (std::size_t i = 0; i < sources.size(); ++i) pairs.emplace(sources[i], targets[i]);
   return pairs;
 }
 
-Pairs pairs_of(const Block& block) { return pairs_of(block.graph, block.source_ids, block.source_ids); }
+PairCounts count_pairs(const Block& block) { return count_pairs(block.graph, block.source_ids, block.source_ids); }
 
 // The larger graph is too large for a table of all its nodes, so its batches are numbered by hashing.
 CPU_TEST(NeighborSampler, BuildsBlocksOfTheGraphsOwnEdges) {
@@ -205,13 +205,13 @@ DEVICE_TEST(NeighborSampler, RefusesBadArguments) {
 Graph triangle() { return {3, array({0, 0, 1, 2, 2}), array({1, 1, 0, 0, 1})}; }
 
 DEVICE_TEST(EdgeSampling, ExcludesTheSeedEdgesInEveryHop) {
-  const std::map<Exclude, Pairs> expected{{Exclude::nothing, {{0, 1}, {0, 1}, {1, 0}, {2, 0}, {2, 1}}},
-                                          {Exclude::seeds, {{1, 0}, {2, 0}, {2, 1}}},
-                                          {Exclude::seeds_and_reverses, {{2, 0}, {2, 1}}}};
+  const std::map<Exclude, PairCounts> expected{{Exclude::nothing, {{0, 1}, {0, 1}, {1, 0}, {2, 0}, {2, 1}}},
+                                               {Exclude::seeds, {{1, 0}, {2, 0}, {2, 1}}},
+                                               {Exclude::seeds_and_reverses, {{2, 0}, {2, 1}}}};
   for (const auto& [exclude, pairs] : expected) {
     const MiniBatch batch = NeighborSampler(triangle(), {{-1, -1}})(EdgeSeeds{array({0}), array({1}), 0, exclude});
     EXPECT_EQ(ids(batch.seeds), (Ids{0, 1}));
-    for (const Block& block : batch.blocks) EXPECT_EQ(pairs_of(block), pairs);
+    for (const Block& block : batch.blocks) EXPECT_EQ(count_pairs(block), pairs);
   }
 }
 
@@ -221,14 +221,14 @@ CPU_TEST(EdgeSampling, ExcludesBeforeItDraws) {
     SamplerOptions options{.fanouts = {1}, .replace = round % 2 == 1};
     if (round % 4 >= 2) options.edge_weights = array({9, 9, 9, 1, 1});
     const EdgeSeeds seeds{array({0}), array({1}), 0, Exclude::seeds_and_reverses};
-    EXPECT_EQ(pairs_of(NeighborSampler(triangle(), options)(seeds).blocks[0]), (Pairs{{2, 0}, {2, 1}}));
+    EXPECT_EQ(count_pairs(NeighborSampler(triangle(), options)(seeds).blocks[0]), (PairCounts{{2, 0}, {2, 1}}));
   }
 }
 
 DEVICE_TEST(EdgeSampling, DrawsNegativesUniformlyAmongTheNonEdges) {
   const Graph graph(6, array({0, 4}), array({1, 0}));
   const MiniBatch batch = NeighborSampler(graph, {{0}})(EdgeSeeds{array({0}), array({2}), 3000});
-  const Pairs pairs = pairs_of(batch.links.graph, batch.seeds, batch.seeds);
+  const PairCounts pairs = count_pairs(batch.links.graph, batch.seeds, batch.seeds);
   ASSERT_EQ(pairs.size(), 3001U);
   EXPECT_EQ(pairs.count({0, 2}), 1U);
   EXPECT_EQ(pairs.count({0, 0}) + pairs.count({0, 1}), 0U);
@@ -240,7 +240,7 @@ DEVICE_TEST(EdgeSampling, DrawsNegativesUniformlyAmongTheNonEdges) {
 
 DEVICE_TEST(EdgeSampling, LeavesOutNegativesThatDoNotExist) {
   const MiniBatch batch = NeighborSampler(triangle(), {{1}})(EdgeSeeds{array({2, 0}), array({0, 1}), 2});
-  EXPECT_EQ(pairs_of(batch.links.graph, batch.seeds, batch.seeds), (Pairs{{2, 0}, {0, 1}, {0, 2}, {0, 2}}));
+  EXPECT_EQ(count_pairs(batch.links.graph, batch.seeds, batch.seeds), (PairCounts{{2, 0}, {0, 1}, {0, 2}, {0, 2}}));
   EXPECT_TRUE(holds(batch.links.labels, {4}, {1, 1, 0, 0}));
 }
 
@@ -273,11 +273,12 @@ DEVICE_TEST(HeteroSampling, ExcludesReversesInTheirOwnRelation) {
   const HeteroMiniBatch batch = HeteroNeighborSampler(graph, {{-1}})(
       writes(), {array({0}), array({1}), 1, Exclude::seeds_and_reverses, {}, written_by()});
   // Between two types, equal ids are no loop.
-  EXPECT_EQ(pairs_of(batch.links.graph, batch.seeds.at("author"), batch.seeds.at("paper")), (Pairs{{0, 1}, {0, 0}}));
+  EXPECT_EQ(count_pairs(batch.links.graph, batch.seeds.at("author"), batch.seeds.at("paper")),
+            (PairCounts{{0, 1}, {0, 0}}));
   const HeteroBlock& block = batch.blocks[0];
   const GpuArray authors = block.source_ids.at("author"), papers = block.source_ids.at("paper");
-  EXPECT_EQ(pairs_of(block.graphs.at(writes()), authors, papers), (Pairs{{1, 1}}));
-  EXPECT_EQ(pairs_of(block.graphs.at(written_by()), papers, authors), (Pairs{{2, 0}}));
+  EXPECT_EQ(count_pairs(block.graphs.at(writes()), authors, papers), (PairCounts{{1, 1}}));
+  EXPECT_EQ(count_pairs(block.graphs.at(written_by()), papers, authors), (PairCounts{{2, 0}}));
 }
 
 CPU_TEST(HeteroSampling, RefusesBadArguments) {

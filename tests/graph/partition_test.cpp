@@ -19,7 +19,7 @@ Graph graph_of(Index nodes, const Numbers& sources, const Numbers& targets) {
   return {nodes, array(sources), array(targets)};
 }
 
-Graph random_graph(Index nodes) { return {nodes, randint(0, nodes, {4 * nodes}), randint(0, nodes, {4 * nodes})}; }
+Graph scattered_graph(Index nodes) { return {nodes, randint(0, nodes, {4 * nodes}), randint(0, nodes, {4 * nodes})}; }
 
 // Directed rings. Node i is in ring i % count.
 Graph rings(Index count, Index length) {
@@ -49,7 +49,7 @@ Partition silently(const Graph& graph, Index parts, const PartitionOptions& opti
 }
 
 DEVICE_TEST(Partition, OnePartIsAllZeros) {
-  const Partition cut = partition(random_graph(5), 1);
+  const Partition cut = partition(scattered_graph(5), 1);
   EXPECT_TRUE(same(cut.part, zeros({5}, DType::int64)));
   EXPECT_EQ(cut.part.device(), default_device());
   EXPECT_EQ(cut.num_parts, 1);
@@ -121,7 +121,7 @@ DEVICE_TEST(Partition, BalancesNodeWeights) {
 }
 
 CPU_TEST(Partition, DependsOnTheSeedAndTheMethodAlone) {
-  const Graph graph = random_graph(300);
+  const Graph graph = scattered_graph(300);
   const GpuArray first = partition(graph, 5).part;
   std::vector<std::future<Partition>> running(4);
   for (auto& result : running) result = std::async(std::launch::async, [&] { return partition(graph, 5); });
@@ -132,7 +132,7 @@ CPU_TEST(Partition, DependsOnTheSeedAndTheMethodAlone) {
 }
 
 CPU_TEST(Partition, LeavesRandAndSignalHandlersAlone) {
-  const Graph graph = random_graph(200);
+  const Graph graph = scattered_graph(200);
   std::srand(7);
   const Numbers expected{std::rand(), std::rand()};
   struct sigaction own = {}, before = {}, after = {};
@@ -224,7 +224,7 @@ bool is_reused(const std::string& entry, const std::function<void()>& use) {
 
 DEVICE_TEST(PartitionCache, ServesTheSameContentAgain) {
   const Scratch scratch;
-  const Graph graph = random_graph(50);
+  const Graph graph = scattered_graph(50);
   const Partition fresh = partition(graph, 4);
   EXPECT_TRUE(same(partition(graph, 4, {.cache_dir = scratch.path("")}).part, fresh.part));
   EXPECT_TRUE(is_reused(only_file(scratch), [&] {
@@ -258,7 +258,7 @@ CPU_TEST(PartitionCache, KeepsEveryProblemApart) {
 
 CPU_TEST(PartitionCache, ReplacesADamagedOrStaleEntry) {
   const Scratch scratch, other;
-  const Graph graph = random_graph(20);
+  const Graph graph = scattered_graph(20);
   const PartitionOptions options{.cache_dir = scratch.path("")};
   const GpuArray right = partition(graph, 3, options).part;
   const std::string entry = only_file(scratch), whole = bytes_of(entry);
@@ -269,7 +269,7 @@ CPU_TEST(PartitionCache, ReplacesADamagedOrStaleEntry) {
   };
   const auto write = [&](const std::string& bytes) { std::ofstream(entry, std::ios::binary) << bytes; };
 
-  partition(random_graph(20), 3, {.cache_dir = other.path("")});
+  partition(scattered_graph(20), 3, {.cache_dir = other.path("")});
   for (const std::string& bytes : {std::string(), whole.substr(0, whole.size() / 2), bytes_of(only_file(other))}) {
     write(bytes);
     expect_replaced();

@@ -21,13 +21,13 @@ struct Counting : nn::Module {
   }
 };
 
-struct Open : nn::Module {
+struct OpenToBuffers : nn::Module {
   using Module::add;
   using Module::add_buffer;
 };
 
 DEVICE_TEST(Buffer, IsInTheStateButNotAmongTheParameters) {
-  Open model;
+  OpenToBuffers model;
   const Counting& counting = model.add("inner", Counting());
   EXPECT_EQ(model.parameters().size(), 1);
   EXPECT_ERROR(KeyError, model.parameter("inner.gain"), "inner.gain", "buffer");
@@ -92,7 +92,7 @@ DEVICE_TEST(ModuleList, NamesItsModulesByPositionAndSurvivesAMove) {
   nn::ModuleList<nn::Linear> list;
   const nn::Linear& first = list.append(nn::Linear(2, 3));
   list.append(nn::Linear(3, 1));
-  Open model;
+  OpenToBuffers model;
   const auto& layers = model.add("layers", std::move(list));
   ASSERT_EQ(layers.size(), 2);
   EXPECT_EQ(&layers[0], &first);
@@ -172,7 +172,7 @@ DEVICE_TEST(Linear, TakesItsDtypeAndDeviceFromATiedWeight) {
 }
 
 DEVICE_TEST(Summary, ListsEverySlotAndCountsATiedOneOnce) {
-  Open model;
+  OpenToBuffers model;
   const nn::Linear& encoder = model.add("encoder", nn::Linear(100, 3));
   model.add("decoder", nn::Linear(encoder.parameter("weight"), {.bias = false}));
   model.add("tail", Counting()).scale.freeze();

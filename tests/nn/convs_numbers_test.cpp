@@ -17,16 +17,6 @@
 namespace weft::test {
 namespace {
 
-Fields peer_case(const std::string& name) {
-  static const Fields on_host = [] {
-    const OnCpu scope;
-    return fixture("convs");
-  }();
-  Fields peer = under(name, on_host);
-  for (auto& entry : peer) entry.second = entry.second.to(default_device());
-  return peer;
-}
-
 Graph graph_of(const GpuArray& edges, const std::vector<Index>& sides) {
   return Graph::bipartite(sides[0], sides[1], select(edges, 0, 0), select(edges, 0, 1));
 }
@@ -46,7 +36,7 @@ GpuArray call(const Layer& layer, const Inputs&... inputs) {
 template <class Layer>
 void check(const std::string& name, Layer layer) {
   SCOPED_TRACE(name);
-  const Fields peer = peer_case(name);
+  const Fields peer = peer_case("convs", name);
   const Graph graph = graph_of(peer);
   check_against_peer(peer, layer, [&](const Fields& in) {
     const auto with = [&](const auto& x) {
@@ -58,13 +48,13 @@ void check(const std::string& name, Layer layer) {
 
 nn::Chain network(Index in, Index out = 2) { return nn::Chain(nn::Linear(in, 3), tanh, nn::Linear(3, out)); }
 
-GpuArray joined(const Arrays& parts) {
+GpuArray flattened(const Arrays& parts) {
   Arrays flat;
   for (const GpuArray& part : parts) flat.push_back(flatten(part));
   return vcat(flat);
 }
 
-GpuArray all_of(const nn::GraphValues& values) { return joined({*values.nodes, *values.edges, *values.graphs}); }
+GpuArray all_of(const nn::GraphValues& values) { return flattened({*values.nodes, *values.edges, *values.graphs}); }
 
 DEVICE_TEST(GcnConv, MatchesPyG) {
   check("gcn_wider", nn::GCNConv(4, 5));
@@ -124,7 +114,7 @@ DEVICE_TEST(RgcnConv, MatchesPyG) {
 
 DEVICE_TEST(GraphGru, MatchesItsDefinitionInPyG) {
   check("gru", nn::GraphGRU(2, 3));
-  const Fields peer = peer_case("gru_continued");
+  const Fields peer = peer_case("convs", "gru_continued");
   const Graph graph = graph_of(peer);
   nn::GraphGRU layer(2, 3);
   check_against_peer(peer, layer, [&](const Fields& in) {
@@ -133,7 +123,7 @@ DEVICE_TEST(GraphGru, MatchesItsDefinitionInPyG) {
 }
 
 DEVICE_TEST(GraphNetwork, MatchesPyG) {
-  const Fields peer = peer_case("graph_network");
+  const Fields peer = peer_case("convs", "graph_network");
   const Graph graph = graph_of(peer);
   nn::GraphNetwork block(network(9), network(6, 3), network(6, 1),
                          {.edges_to_nodes = Reduce::mean, .nodes_to_graphs = Reduce::max});
@@ -150,7 +140,7 @@ DEVICE_TEST(HeteroConv, MatchesPyG) {
                                                  {"cat", nn::Combine::cat}, {"stack", nn::Combine::stack}};
   for (const auto& [name, combine] : cases) {
     SCOPED_TRACE(name);
-    const Fields peer = peer_case("hetero_" + name);
+    const Fields peer = peer_case("convs", "hetero_" + name);
     const HeteroGraph graph({{"paper", {7}}, {"author", {3}}},
                             {{cites, {graph_of(peer.at("cites"), {7, 7})}},
                              {writes, {graph_of(peer.at("writes"), {3, 7})}},
@@ -161,14 +151,14 @@ DEVICE_TEST(HeteroConv, MatchesPyG) {
     layer.append(written, nn::TransformerConv(4, 2, {.edge_dim = 2, .target_in = 3}));
     check_against_peer(peer, layer, [&](const Fields& in) {
       const Fields y = layer(graph, in, {{written, in.at("edge")}});
-      return joined({y.at("paper"), y.at("author")});
+      return flattened({y.at("paper"), y.at("author")});
     });
   }
 }
 
 // The largest of n uniform draws is within 10 / n of their bound, but for one time in 20,000.
 void check_initial_ranges(const std::string& name, const nn::Module& layer) {
-  const Fields largest = peer_case("initial." + name), state = layer.state();
+  const Fields largest = peer_case("convs", "initial." + name), state = layer.state();
   ASSERT_EQ(state.size(), largest.size()) << name;
   for (const auto& [key, weight] : state) {
     const auto expected = largest.at(key).item<double>();
@@ -200,7 +190,7 @@ GradcheckReport check_hetero(int order) {
   });
 }
 
-bool add_layers() noexcept {
+bool add_convs() noexcept {
   LAYER(GCNConv, (2, 2), layer(graph, in[0]), {4, 2});
   LAYER(GCNConv, (2, 1, {.improved = true}), layer(graph, in[0], exp(in[1])), {4, 2}, {5});
   LAYER(SAGEConv, (2, 1), layer(graph, in[0]), {4, 2});
@@ -218,7 +208,7 @@ bool add_layers() noexcept {
   add_layer("HeteroConv", check_hetero);
   return true;
 }
-[[maybe_unused]] const bool added = add_layers();
+[[maybe_unused]] const bool convs_added = add_convs();
 
 }  // namespace
 }  // namespace weft::test

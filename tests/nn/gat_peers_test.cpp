@@ -7,7 +7,7 @@ namespace weft::test {
 namespace {
 
 template <class Layer>
-void check_case(const Fields& peer) {
+void check_gat_case(const Fields& peer) {
   const Fields options = under("option", peer);
   const auto option = [&](const char* name) { return options.at(name).item<Index>(); };
   const auto fill = options.find("fill_value");
@@ -50,7 +50,7 @@ int check_cases(const std::string& layer) {
     if (!entry.first.ends_with(".attended")) continue;
     const std::string name = entry.first.substr(0, entry.first.find('.'));
     SCOPED_TRACE(name);
-    check_case<Layer>(under(name, peer));
+    check_gat_case<Layer>(under(name, peer));
     ++cases;
   }
   return cases;

@@ -87,14 +87,14 @@ DEVICE_TEST(GatV2Conv, RefusesWhatDoesNotFit) {
   }
 }
 
-bool add_layers() noexcept {
+bool add_gatv2() noexcept {
   LAYER(GATv2Conv, (1, 2, {.heads = 2, .dropout = 0.3, .bias = false}), layer(graph, in[0]), {4, 1});
   LAYER(GATv2Conv, (1, 2, {.edge_dim = 1, .share_weights = true, .residual = true}), layer(graph, in[0], in[1]), {4, 1},
         {5, 1});
   LAYER(GATv2Conv, (1, 2, {.bias = false}), layer.attend(graph, nn::NodePair{in[0], in[1]}).attention, {4, 1}, {4, 1});
   return true;
 }
-[[maybe_unused]] const bool added = add_layers();
+[[maybe_unused]] const bool gatv2_added = add_gatv2();
 
 }  // namespace
 }  // namespace weft::test

@@ -14,8 +14,8 @@ namespace weft::test {
 namespace {
 
 // In small_graph(), the edges are 0->1, 1->2, 2->2, 2->0 and 1->2.
-GpuArray column(const Values& values) { return make(values, {values.size(), 1}, DType::float32); }
-GpuArray small_x() { return column({1, 10, 100, 1000}); }
+GpuArray as_column(const Values& values) { return make(values, {values.size(), 1}, DType::float32); }
+GpuArray small_x() { return as_column({1, 10, 100, 1000}); }
 GpuArray copy_source(const nn::EdgeEnds& edges) { return edges.source(); }
 
 // The example of docs/graph-layers.md.
@@ -34,7 +34,7 @@ struct MaxDifference : nn::Module {
 
 DEVICE_TEST(MessagePassing, ReducesAtTheTargetsAndLeavesZerosWhereNoEdgeEnds) {
   const Graph six(6, array({0, 1, 2, 3}), array({1, 1, 4, 0}));
-  const GpuArray x = column({1, 2, 3, 4, 5, 6});
+  const GpuArray x = as_column({1, 2, 3, 4, 5, 6});
   EXPECT_TRUE(holds(nn::message_passing(six, x, copy_source), {6, 1}, {4, 3, 0, 0, 3, 0}));
   EXPECT_TRUE(holds(nn::message_passing(six, x, copy_source, Reduce::mean), {6, 1}, {4, 1.5, 0, 0, 3, 0}));
   EXPECT_TRUE(holds(nn::message_passing(six, -x, copy_source, Reduce::max), {6, 1}, {-4, -1, 0, 0, -3, 0}));
@@ -43,12 +43,13 @@ DEVICE_TEST(MessagePassing, ReducesAtTheTargetsAndLeavesZerosWhereNoEdgeEnds) {
 
 DEVICE_TEST(MessagePassing, GivesBothEndsToTheMessageAndTheTargetsToTheUpdate) {
   const Graph block = Graph::bipartite(4, 2, array({3, 2, 0}), array({0, 0, 1})).to(Device::cpu());
-  const GpuArray weights = column({1, 2, 3});
+  const GpuArray weights = as_column({1, 2, 3});
   const auto message = [&](const nn::EdgeEnds& edges) { return weights * edges.source() - edges.target(); };
   const auto update = [](const GpuArray& messages, const GpuArray& x) { return hcat({messages, x}); };
   EXPECT_TRUE(holds(nn::message_passing(block, small_x(), message, Reduce::sum, update), {2, 2}, {1198, 1, -7, 10}));
-  EXPECT_TRUE(holds(nn::message_passing(block, nn::NodePair{small_x(), column({5, 7})}, message, Reduce::min, update),
-                    {2, 2}, {195, 5, -4, 7}));
+  EXPECT_TRUE(
+      holds(nn::message_passing(block, nn::NodePair{small_x(), as_column({5, 7})}, message, Reduce::min, update),
+            {2, 2}, {195, 5, -4, 7}));
 }
 
 DEVICE_TEST(MessagePassing, MakesALayerThatAChainRunsAndDifferentiatesTwice) {
@@ -87,7 +88,7 @@ DEVICE_TEST(GraphNetwork, JoinsWhicheverValuesArePresent) {
 }
 
 DEVICE_TEST(GraphNetwork, LeavesValuesWithoutAModelAsTheyAre) {
-  const GpuArray edges = column({1, 2, 3, 4, 5});
+  const GpuArray edges = as_column({1, 2, 3, 4, 5});
   const nn::GraphValues y = nn::GraphNetwork(nullptr, identity(), nullptr)(small_graph(), {edges, small_x()});
   EXPECT_TRUE(same(*y.edges, edges));
   EXPECT_TRUE(holds(*y.nodes, {4, 2}, {1, 4, 10, 1, 100, 10, 1000, 0}));
@@ -96,7 +97,7 @@ DEVICE_TEST(GraphNetwork, LeavesValuesWithoutAModelAsTheyAre) {
 
 DEVICE_TEST(GraphNetwork, RunsWithoutNodes) {
   const nn::GraphNetwork block(identity(), identity(), identity());
-  EXPECT_TRUE(holds(*block(Graph(), {.graphs = column({7})}).graphs, {1, 4}, {7, 0, 0, 0}));
+  EXPECT_TRUE(holds(*block(Graph(), {.graphs = as_column({7})}).graphs, {1, 4}, {7, 0, 0, 0}));
 }
 
 DEVICE_TEST(GraphNetwork, RefusesBadInputs) {
@@ -129,7 +130,7 @@ DEVICE_TEST(HeteroConv, ReturnsTheTargetTypesOfItsOwnRelations) {
   nn::HeteroConv layer;
   layer.append(writes(), Balance());
   const nn::HeteroConv moved = std::move(layer);
-  const Fields y = moved(library(), {{"paper", small_x()}, {"author", column({2, 3})}});
+  const Fields y = moved(library(), {{"paper", small_x()}, {"author", as_column({2, 3})}});
   ASSERT_EQ(y.size(), 1);
   EXPECT_TRUE(holds(y.at("paper"), {4, 1}, {-1, -10, -100, -995}));
 }
@@ -156,7 +157,7 @@ DEVICE_TEST(HeteroConv, RefusesALayerThatDoesNotSuitItsRelation) {
 
 DEVICE_TEST(HeteroConv, RefusesBadInputs) {
   const HeteroGraph graph = library();
-  const Fields x{{"paper", small_x()}, {"author", column({2, 3})}};
+  const Fields x{{"paper", small_x()}, {"author", as_column({2, 3})}};
   const GpuArray types = array({0, 0, 0, 0, 0});
   const nn::RelationValues typed{{cites(), types}};
   nn::HeteroConv layer;

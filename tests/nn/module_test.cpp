@@ -21,7 +21,7 @@ struct Model : nn::Module {
   nn::Linear& last = add("last", nn::Linear(3, 1, {.bias = false}));
 };
 
-std::string names_of(const nn::Module& module) {
+std::string listed_names(const nn::Module& module) {
   std::string names;
   for (const auto& named : module.named_parameters()) names += named.first + ' ';
   return names;
@@ -35,7 +35,7 @@ void expect_state(const nn::Module& module, const Fields& expected) {
 
 DEVICE_TEST(Module, ListsParametersInTheOrderOfRegistration) {
   const Model model;
-  EXPECT_EQ(names_of(model), "first.weight first.bias scale last.weight ");
+  EXPECT_EQ(listed_names(model), "first.weight first.bias scale last.weight ");
   ASSERT_EQ(model.parameters().size(), 4);
   EXPECT_TRUE(model.parameters()[2].is(model.scale));
   EXPECT_TRUE(model.parameter("first.bias").is(model.first.parameter("bias")));
@@ -60,7 +60,7 @@ DEVICE_TEST(Module, RefusesBadNames) {
   EXPECT_ERROR(ValueError, module.add_parameter("taken", ones({1})), "taken");
   EXPECT_ERROR(ValueError, module.add("taken", nn::Linear(1, 1)), "taken");
   EXPECT_ERROR(DTypeError, module.add_parameter("count", arange(1)), "int64");
-  EXPECT_EQ(names_of(module), "taken ");
+  EXPECT_EQ(listed_names(module), "taken ");
 }
 
 DEVICE_TEST(Module, ListsATiedWeightOnceButSavesBothNames) {
@@ -68,7 +68,7 @@ DEVICE_TEST(Module, ListsATiedWeightOnceButSavesBothNames) {
   const nn::Linear& encoder = model.add("encoder", nn::Linear(1, 1, {.bias = false}));
   const Parameter tied = model.add("decoder", Open()).add_parameter("weight", encoder.parameter("weight"));
   EXPECT_EQ(model.parameters().size(), 1);
-  EXPECT_EQ(names_of(model), "encoder.weight ");
+  EXPECT_EQ(listed_names(model), "encoder.weight ");
   EXPECT_TRUE(model.parameter("decoder.weight").is(tied));
   model.load_state({{"encoder.weight", full({1, 1}, 3)}, {"decoder.weight", full({1, 1}, 3)}});
   expect_state(model, {{"encoder.weight", full({1, 1}, 3)}, {"decoder.weight", full({1, 1}, 3)}});

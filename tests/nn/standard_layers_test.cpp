@@ -13,20 +13,10 @@
 namespace weft::test {
 namespace {
 
-Fields peer_case(const std::string& name) {
-  static const Fields all = [] {
-    const OnCpu on_cpu;
-    return fixture("layers");
-  }();
-  Fields entries = under(name, all);
-  for (auto& entry : entries) entry.second = entry.second.to(default_device());
-  return entries;
-}
-
 // Also checks the buffers that one call leaves.
 void check_case(const std::string& name, nn::Module& layer, const std::function<GpuArray(const Fields&)>& forward) {
   SCOPED_TRACE(name);
-  const Fields peer = peer_case(name);
+  const Fields peer = peer_case("layers", name);
   check_against_peer(peer, layer, forward);
   for (const auto& [slot, value] : layer.state()) {
     const GpuArray& expected = peer.at((peer.contains("gradient." + slot) ? "state." : "after.") + slot);
@@ -55,7 +45,7 @@ DEVICE_TEST(Embedding, TiedToALinearMatchesPyTorch) {
   const nn::Embedding& embedding = model.append(nn::Embedding(5, 3));
   const nn::Linear& head = model.append(nn::Linear(embedding.parameter("weight")));
   EXPECT_EQ(model.parameters().size(), 2);
-  check_against_peer(peer_case("tied"), model, [&](const Fields& in) { return head(embedding(in.at("x"))); });
+  check_against_peer(peer_case("layers", "tied"), model, [&](const Fields& in) { return head(embedding(in.at("x"))); });
 }
 
 DEVICE_TEST(LayerNorm, MatchesPyTorch) {
@@ -97,7 +87,7 @@ DEVICE_TEST(Pooling, MatchesPyTorch) {
 }
 
 void check_attention(const std::string& name, nn::MultiheadAttention layer) {
-  const GpuArray weights = peer_case(name).at("weights");
+  const GpuArray weights = peer_case("layers", name).at("weights");
   check_case(name, layer, [&](const Fields& in) {
     nn::AttentionMasks masks;
     if (in.contains("attn_mask")) masks = {in.at("key_padding_mask"), in.at("attn_mask")};
@@ -125,7 +115,7 @@ DEVICE_TEST(Mlp, MatchesPyG) {
 
 // A random entry has at least 400 elements, so the bounds are four standard errors of the difference or more.
 void check_initial(const std::string& name, const nn::Module& layer) {
-  const Fields peer = peer_case("initial_" + name), state = layer.state();
+  const Fields peer = peer_case("layers", "initial_" + name), state = layer.state();
   ASSERT_EQ(state.size(), peer.size()) << name;
   for (const auto& [slot, value] : state) {
     TRACE(name << ", " << slot);
@@ -151,7 +141,7 @@ DEVICE_TEST(StandardLayers, StartFromPyTorchsDistributions) {
   check_initial("mlp", nn::MLP({5, 400}));
 }
 
-bool add_layers() noexcept {
+bool add_standard_layers() noexcept {
   LAYER(Embedding, (3, 2), layer(array({2, 0, 2})) * in[0], {2});
   LAYER(LayerNorm, (3), layer(in[0]), {2, 3});
   LAYER(BatchNorm, (2), layer(in[0]), {2, 2, 2});
@@ -165,7 +155,7 @@ bool add_layers() noexcept {
   LAYER(MLP, ({1, 2, 1}, {.activation = gelu, .dropout = 0.2, .batch_norm = true}), layer(in[0]), {3, 1});
   return true;
 }
-[[maybe_unused]] const bool added = add_layers();
+[[maybe_unused]] const bool standard_layers_added = add_standard_layers();
 
 }  // namespace
 }  // namespace weft::test

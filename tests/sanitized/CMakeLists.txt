@@ -1,6 +1,7 @@
 # A second copy of the partitioning sources, under AddressSanitizer. The rest comes from the library as it is.
 file(GLOB partitioning CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/graph/partition/*.cpp")
 add_executable(weft_sanitized_tests partition_test.cpp ${partitioning})
+weft_unity_build(weft_sanitized_tests)
 target_compile_options(weft_sanitized_tests PRIVATE -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
 # METIS itself is not instrumented, so the test stands between it and its caller.
 target_link_options(weft_sanitized_tests PRIVATE

@@ -8,6 +8,9 @@
 
 namespace weft::test {
 
+// Where this program lies, and the others of its build.
+std::string programs_folder();
+
 // A file of the repository, such as "tests/nn/fixtures/adam.npz".
 std::string source_path(const std::string& relative);
 

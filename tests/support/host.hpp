@@ -41,6 +41,7 @@ Host map_lines(Host x, int axis, Values (*function)(const Values&));
 
 double sum_of(const Values& values);
 double mean_of(const Values& values);
+inline double mean_or_zero(const Values& values) { return values.empty() ? 0 : mean_of(values); }
 // NaN wins, and no values give 0.
 double max_of(const Values& values);
 double min_of(const Values& values);

@@ -1,5 +1,6 @@
 #include "support/peers.hpp"
 
+#include <map>
 #include <stdexcept>
 
 #include "support/test.hpp"
@@ -24,6 +25,17 @@ Fields under(const std::string& prefix, const Fields& entries) {
   Fields found = with_prefix(prefix, entries);
   if (found.empty()) throw std::runtime_error("the fixture has no entries named " + prefix + ".*");
   return found;
+}
+
+Fields peer_case(const std::string& topic, const std::string& prefix) {
+  static std::map<std::string, Fields> on_host;
+  if (!on_host.contains(topic)) {
+    const OnCpu scope;
+    on_host[topic] = fixture(topic);
+  }
+  Fields entries = under(prefix, on_host[topic]);
+  for (auto& entry : entries) entry.second = entry.second.to(default_device());
+  return entries;
 }
 
 void check_against_peer(const Fields& peer, nn::Module& module, const std::function<GpuArray(const Fields&)>& forward) {

@@ -13,6 +13,8 @@ namespace weft::test {
 Fields fixture(const std::string& topic);
 // The entries named PREFIX.*, without the prefix. Finding none is an error.
 Fields under(const std::string& prefix, const Fields& entries);
+// The same of a fixture that is read once, on the default device.
+Fields peer_case(const std::string& topic, const std::string& prefix);
 
 // A layer is some dozens of roundings deep.
 inline double tolerance_of(DType dtype) { return 10 * rounding(dtype); }

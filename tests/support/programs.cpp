@@ -2,8 +2,9 @@
 
 #include <array>
 #include <cstdio>
-#include <filesystem>
 #include <stdexcept>
+
+#include "support/data.hpp"
 
 namespace weft::test {
 
@@ -17,8 +18,7 @@ double ProgramRun::number_after(const std::string& label) const {
 }
 
 ProgramRun run_program(const std::string& name, const std::vector<std::string>& arguments) {
-  const auto program = std::filesystem::read_symlink("/proc/self/exe").parent_path() / ("weft_" + name);
-  std::string command = "'" + program.string() + "'";
+  std::string command = "'" + programs_folder() + "/weft_" + name + "'";
   for (const std::string& argument : arguments) command += " '" + argument + "'";
   FILE* pipe = popen((command + " 2>&1").c_str(), "r");
   if (pipe == nullptr) throw std::runtime_error("cannot run " + command);

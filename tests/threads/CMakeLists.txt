@@ -1,10 +1,8 @@
 # The tests of this folder alone, for the ThreadSanitizer build.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp ../support/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(weft_thread_tests ${sources})
-target_include_directories(weft_thread_tests PRIVATE ..)
-target_compile_definitions(weft_thread_tests PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_compile_options(weft_thread_tests PRIVATE -O0)
-target_link_libraries(weft_thread_tests PRIVATE weft GTest::gtest)
+target_link_libraries(weft_thread_tests PRIVATE weft_test_support)
+weft_unity_build(weft_thread_tests)
 
 # Older sanitizer runtimes cannot start under the address randomisation of newer kernels.
 add_test(NAME thread_sanitizer COMMAND setarch --addr-no-randomize $<TARGET_FILE:weft_thread_tests>)

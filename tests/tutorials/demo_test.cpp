@@ -9,7 +9,7 @@
 namespace weft::test {
 namespace {
 
-double accuracy(const std::vector<std::string>& arguments) {
+double demo_accuracy(const std::vector<std::string>& arguments) {
   const ProgramRun run = run_program("demo", arguments);
   EXPECT_TRUE(mentions(run.output, {"validation loss", "% on "}));
   return run.number_after("test accuracy ");
@@ -18,7 +18,7 @@ double accuracy(const std::vector<std::string>& arguments) {
 double mean_accuracy(const std::string& name, int seeds) {
   double total = 0;
   for (int seed = 0; seed < seeds; ++seed) {
-    const double percent = accuracy({data_path("planetoid/" + name + ".npz"), std::to_string(seed)});
+    const double percent = demo_accuracy({data_path("planetoid/" + name + ".npz"), std::to_string(seed)});
     std::cout << name << ", seed " << seed << ": " << percent << "%" << std::endl;
     total += percent;
   }
@@ -27,7 +27,7 @@ double mean_accuracy(const std::string& name, int seeds) {
 }
 
 // Chance is 20%.
-TEST(Demo, FindsPlantedCommunities) { EXPECT_GE(accuracy({}), 85); }
+TEST(Demo, FindsPlantedCommunities) { EXPECT_GE(demo_accuracy({}), 85); }
 
 TEST(Demo, NamesAMissingArray) {
   const std::string path = testing::TempDir() + "weft_demo_without_labels.npz";

@@ -10,6 +10,7 @@
 
 struct CUstream_st;
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -70,3 +71,4 @@ GpuArray make_array(const Shape& shape, DType dtype, Device device, const std::f
 CUstream_st* cuda_stream(Device device);
 
 }  // namespace weft
+#pragma GCC visibility pop

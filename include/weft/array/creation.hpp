@@ -9,6 +9,7 @@
 #include "weft/base/scalar.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -66,3 +67,4 @@ GpuArray linspace(double first, double last, Index count, DType dtype = DType::f
 GpuArray eye(Index size, DType dtype = DType::float32, Device device = default_device());
 
 }  // namespace weft
+#pragma GCC visibility pop

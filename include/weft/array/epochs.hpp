@@ -12,6 +12,7 @@
 
 #include "weft/base/dtype.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// One process's share of every epoch. In each step the ranks split what one loader would yield with `ranks` times the
@@ -166,3 +167,4 @@ class Loader {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

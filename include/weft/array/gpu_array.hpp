@@ -15,6 +15,7 @@
 #include "weft/base/error.hpp"
 #include "weft/base/shape.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -119,3 +120,4 @@ using Arrays = std::vector<GpuArray>;
 using Fields = std::map<std::string, GpuArray>;
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Restarts this thread's random stream.
@@ -22,3 +23,4 @@ GpuArray randint(Index low, Index high, const Shape& shape, Device device = defa
 GpuArray randperm(Index count, Device device = default_device());
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -1,5 +1,6 @@
 #pragma once
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// What CheckFinite lets pass.
@@ -20,3 +21,4 @@ class [[nodiscard]] CheckFinite {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

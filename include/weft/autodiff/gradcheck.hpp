@@ -4,6 +4,7 @@
 
 #include "weft/autodiff/transforms.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How far and how strictly gradcheck compares. The defaults suit float64 values near 1.
@@ -36,3 +37,4 @@ struct GradcheckReport {
 GradcheckReport gradcheck(const Function& function, const Arrays& at, const GradcheckOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 struct ParameterAccess;
@@ -51,3 +52,4 @@ class Parameter {
 using Parameters = std::vector<Parameter>;
 
 }  // namespace weft
+#pragma GCC visibility pop

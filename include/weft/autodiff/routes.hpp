@@ -7,6 +7,7 @@
 
 #include "weft/base/dtype.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 class OpCall;
@@ -61,3 +62,4 @@ class Profile {
 std::ostream& operator<<(std::ostream& out, const Profile& profile);
 
 }  // namespace weft
+#pragma GCC visibility pop

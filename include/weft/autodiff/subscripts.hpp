@@ -18,6 +18,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Python's start:stop:step. An empty bound is the end of the axis.
@@ -74,3 +75,4 @@ struct Subscripts {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -11,6 +11,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/autodiff/parameter.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 class Recording;
@@ -128,3 +129,4 @@ int recording_tapes();
 void stop_all_tapes();
 
 }  // namespace weft
+#pragma GCC visibility pop

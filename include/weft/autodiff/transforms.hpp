@@ -6,6 +6,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// From one array to one.
@@ -53,3 +54,4 @@ Arrays custom_op(const std::string& name, const Arrays& inputs, const MultiFunct
 Arrays host_op(const std::string& name, const Arrays& inputs, const MultiFunction& forward, const Backward& backward);
 
 }  // namespace weft
+#pragma GCC visibility pop

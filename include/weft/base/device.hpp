@@ -2,6 +2,7 @@
 
 #include <iosfwd>
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Where an array lives: the CPU, or one of the GPUs.
@@ -35,3 +36,4 @@ class Device {
 std::ostream& operator<<(std::ostream& out, Device device);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <iosfwd>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Sizes, extents and positions.
@@ -53,3 +54,4 @@ constexpr DType dtype_of() {
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The base of every error that Weft throws.
@@ -51,3 +52,4 @@ struct OutOfMemory : Error {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

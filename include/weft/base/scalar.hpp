@@ -5,6 +5,7 @@
 
 #include "weft/base/dtype.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -48,3 +49,4 @@ class Scalar {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 #include "weft/base/dtype.hpp"
 #include "weft/base/scalar.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The most axes that an array can have.
@@ -86,3 +87,4 @@ class Shape {
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 }  // namespace weft
+#pragma GCC visibility pop

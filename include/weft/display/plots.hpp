@@ -8,6 +8,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/graph/graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// A picture. A notebook shows it, and save_svg writes it.
@@ -87,3 +88,4 @@ Svg plot_graph(const Graph& graph, const GraphPlotOptions& options = {});
 GpuArray graph_layout(const Graph& graph);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "weft/display/plots.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -61,3 +62,4 @@ class Progress {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

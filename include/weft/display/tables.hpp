@@ -7,6 +7,7 @@
 #include "weft/graph/featured_graph.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// A part of a web page. A notebook shows it.
@@ -28,3 +29,4 @@ Html to_html(const FeaturedGraph& data);
 Html to_html(const nn::Module& module);
 
 }  // namespace weft
+#pragma GCC visibility pop

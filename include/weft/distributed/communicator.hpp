@@ -8,6 +8,7 @@
 #include "weft/array/epochs.hpp"
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::distributed {
 
 /// Another rank has failed, has finished, or is making another call.
@@ -71,3 +72,4 @@ class Communicator {
 void run(const std::function<void(Communicator&)>& body);
 
 }  // namespace weft::distributed
+#pragma GCC visibility pop

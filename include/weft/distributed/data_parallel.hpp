@@ -5,6 +5,7 @@
 #include "weft/distributed/communicator.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::distributed {
 
 /// Gives `model` the parameters and buffers that it has on rank `root`.
@@ -26,3 +27,4 @@ Gradients average_gradients(Communicator& world, const Parameters& parameters, c
                             const AverageOptions& options = {});
 
 }  // namespace weft::distributed
+#pragma GCC visibility pop

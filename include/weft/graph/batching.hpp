@@ -5,6 +5,7 @@
 
 #include "weft/graph/featured_graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Graphs side by side, with no edge from one to another.
@@ -28,3 +29,4 @@ GraphBatch batch_graphs(const std::vector<FeaturedGraph>& graphs);
 std::vector<FeaturedGraph> unbatch_graphs(const GraphBatch& batch);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include "weft/graph/hetero_graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// One hop: a bipartite graph whose targets are its first num_targets() sources.
@@ -73,3 +74,4 @@ struct HeteroMiniBatch {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include "weft/graph/subgraph.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How a ClusterLoader groups the parts into batches.
@@ -44,3 +45,4 @@ class ClusterLoader : public Loader<Subgraph> {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/graph/subgraph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// What the fields of merged edges become. The dtype is kept, so a sum of booleans is their `or`, except that a mean
@@ -48,3 +49,4 @@ struct EdgeDropoutOptions {
 Subgraph dropout_edges(const FeaturedGraph& data, double p, const EdgeDropoutOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

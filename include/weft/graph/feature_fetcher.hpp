@@ -7,6 +7,7 @@
 #include "weft/graph/block.hpp"
 #include "weft/graph/feature_store.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// What a fetcher reads from the store, by the features' names.
@@ -48,3 +49,4 @@ class HeteroFeatureFetcher {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

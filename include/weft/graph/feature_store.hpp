@@ -10,6 +10,7 @@
 #include "weft/graph/featured_graph.hpp"
 #include "weft/graph/hetero_graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 class Feature;
@@ -33,12 +34,12 @@ struct FeatureKey {
   std::string name = {};
   /// Nothing, a node type's name, or an edge type's source, relation and target.
   std::vector<std::string> type = {};
-
-  /// By kind, then name, then type.
-  friend bool operator<(const FeatureKey& a, const FeatureKey& b);
-  friend bool operator==(const FeatureKey& a, const FeatureKey& b) { return !(a < b) && !(b < a); }
-  friend bool operator!=(const FeatureKey& a, const FeatureKey& b) { return !(a == b); }
 };
+
+/// By kind, then name, then type.
+bool operator<(const FeatureKey& a, const FeatureKey& b);
+inline bool operator==(const FeatureKey& a, const FeatureKey& b) { return !(a < b) && !(b < a); }
+inline bool operator!=(const FeatureKey& a, const FeatureKey& b) { return !(a == b); }
 
 /// Prints as node feature 'x', or as node feature 'x' of type 'paper'.
 std::ostream& operator<<(std::ostream& out, const FeatureKey& key);
@@ -75,3 +76,4 @@ class FeatureStore {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/graph/graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// A graph with its input fields. Immutable: `with_*` return a new value that shares the rest.
@@ -44,3 +45,4 @@ class FeaturedGraph {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

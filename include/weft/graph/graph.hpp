@@ -4,6 +4,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 class Topology;
@@ -52,3 +53,4 @@ class Graph {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include "weft/graph/hetero_graph.hpp"
 #include "weft/io/sparse_matrix.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Saves a graph with all its fields. A save that fails is an IoError, and leaves any old file whole.
@@ -23,3 +24,4 @@ HeteroGraph load_hetero_graph(const std::string& path, Device device = default_d
 FeaturedGraph to_graph(const SparseMatrix& matrix);
 
 }  // namespace weft
+#pragma GCC visibility pop

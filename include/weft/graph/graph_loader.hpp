@@ -9,6 +9,7 @@
 #include "weft/graph/batching.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How a GraphLoader groups the graphs into batches.
@@ -42,3 +43,4 @@ class GraphLoader : public Loader<GraphBatch> {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

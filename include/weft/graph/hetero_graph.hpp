@@ -6,6 +6,7 @@
 
 #include "weft/graph/graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The name of a kind of node. It is a type of its own, so that it cannot be mistaken for a field's name.
@@ -18,12 +19,12 @@ struct NodeType {
 struct EdgeType {
   /// The names of the node type that the edges leave, of the relation, and of the node type that they enter.
   std::string source, relation, target;
-
-  /// By source, then relation, then target.
-  friend bool operator<(const EdgeType& a, const EdgeType& b);
-  friend bool operator==(const EdgeType& a, const EdgeType& b) { return !(a < b) && !(b < a); }
-  friend bool operator!=(const EdgeType& a, const EdgeType& b) { return !(a == b); }
 };
+
+/// By source, then relation, then target.
+bool operator<(const EdgeType& a, const EdgeType& b);
+inline bool operator==(const EdgeType& a, const EdgeType& b) { return !(a < b) && !(b < a); }
+inline bool operator!=(const EdgeType& a, const EdgeType& b) { return !(a == b); }
 
 /// Prints as (author, writes, paper).
 std::ostream& operator<<(std::ostream& out, const EdgeType& type);
@@ -99,3 +100,4 @@ class HeteroGraph {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

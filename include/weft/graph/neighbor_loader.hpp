@@ -12,6 +12,7 @@
 #include "weft/graph/pipeline.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How batch_seeds groups the seeds into batches.
@@ -98,3 +99,4 @@ class HeteroNeighborLoader : public Pipeline<HeteroMiniBatch> {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 
 #include "weft/graph/block.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 class Sampler;
@@ -86,3 +87,4 @@ class HeteroNeighborSampler {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

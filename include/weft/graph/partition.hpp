@@ -7,6 +7,7 @@
 
 #include "weft/graph/graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How `partition` cuts, and where it keeps its results.
@@ -36,3 +37,4 @@ struct Partition {
 Partition partition(const Graph& graph, Index num_parts, const PartitionOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 
 #include "weft/array/epochs.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 template <class Item>
@@ -85,3 +86,4 @@ class Pipeline : public Loader<Item> {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 
 #include "weft/graph/graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Which points knn_graph takes as candidates.
@@ -32,3 +33,4 @@ struct RadiusGraphOptions {
 Graph radius_graph(const GpuArray& points, double radius, const RadiusGraphOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

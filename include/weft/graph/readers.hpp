@@ -12,6 +12,7 @@
 #include "weft/graph/featured_graph.hpp"
 #include "weft/io/table.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// A column of a file, by its position from 0 or by its name.
@@ -119,6 +120,7 @@ struct Citations {
 Citations read_linqs(const std::string& content_path, const std::string& cites_path, const LinqsOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop
 
 /// With tuple_element, it makes a structured binding take the graph and the node ids alone.
 template <>

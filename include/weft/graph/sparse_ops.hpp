@@ -4,6 +4,7 @@
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/graph/graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// For each target, the reduction of the rows of `x` at the sources of its edges. `x` has a row for each source, and
@@ -34,3 +35,4 @@ GpuArray in_degrees(const Graph& graph);
 GpuArray out_degrees(const Graph& graph);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "weft/graph/subgraph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Which pairs negative_edges regards as the same.
@@ -61,3 +62,4 @@ struct EdgeSplit {
 EdgeSplit split_edges(const FeaturedGraph& data, const EdgeSplitOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include "weft/graph/featured_graph.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// A graph that was made from another, its parent. The fields come along, differentiably, each on its own device.
@@ -35,3 +36,4 @@ struct KHopOptions {
 Subgraph k_hop_subgraph(const FeaturedGraph& data, const GpuArray& seeds, Index hops, const KHopOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

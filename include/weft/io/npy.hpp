@@ -6,6 +6,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// float16 loads as float32; int8, int16 and uint16 as int32; uint32 and uint64 as int64, if the values fit.
@@ -20,3 +21,4 @@ void save_npy(const std::string& path, const GpuArray& array);
 void save_npz(const std::string& path, const Fields& arrays);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The text that a file keeps beside its arrays.
@@ -22,3 +23,4 @@ Metadata load_safetensors_metadata(const std::string& path);
 void save_safetensors(const std::string& path, const Fields& arrays, const Metadata& metadata = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// A matrix as a list of entries: values[i] lies at (rows[i], columns[i]). Entries at one place add up.
@@ -24,3 +25,4 @@ SparseMatrix load_sparse_npz(const std::string& path, Device device = default_de
 GpuArray to_dense(const SparseMatrix& matrix);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How a file of rows is written. What is left unset is found from the file, and where the file leaves it in doubt, the
@@ -83,3 +84,4 @@ class Table {
 Table read_csv(const std::string& path, const CsvOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

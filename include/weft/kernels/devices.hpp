@@ -6,6 +6,7 @@
 #include "weft/base/device.hpp"
 #include "weft/base/dtype.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The usable GPUs. A GPU that is present but unusable is a DeviceError with the reason.
@@ -41,3 +42,4 @@ void reset_peak_memory(Device device);
 void release_cached_memory(Device device);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -2,6 +2,7 @@
 
 #include "weft/nn/optimizer.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyTorch's.
@@ -35,3 +36,4 @@ class AdamW : public Optimizer {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

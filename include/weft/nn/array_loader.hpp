@@ -7,6 +7,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/kernels/devices.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How an ArrayLoader groups the rows into batches.
@@ -42,3 +43,4 @@ class ArrayLoader : public Loader<Arrays> {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

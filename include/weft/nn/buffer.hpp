@@ -4,6 +4,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// A slot for state that is saved with a module but not learned, such as a running mean. It has any dtype, and no tape
@@ -32,3 +33,4 @@ class Buffer {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

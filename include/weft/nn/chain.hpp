@@ -12,6 +12,7 @@
 #include "weft/kernels/devices.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 class FeatureStore;
 }
@@ -185,3 +186,4 @@ class Chain : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

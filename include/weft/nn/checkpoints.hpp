@@ -7,6 +7,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/optimizer.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// Writes the state of the model, of the optimisers and of this thread's random stream, and the caller's own fields,
@@ -24,3 +25,4 @@ Fields load_checkpoint(const std::string& path, Module& model, Optimizer& optimi
 Fields load_checkpoint(const std::string& path, Module& model, const std::vector<Optimizer*>& optimizers);
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

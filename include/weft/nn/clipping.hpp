@@ -3,6 +3,7 @@
 
 #include "weft/autodiff/tape.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The Euclidean norm of all the gradients as one vector, on the first one's device.
@@ -13,3 +14,4 @@ GpuArray grad_norm(const Gradients& gradients);
 [[nodiscard]] Gradients clip_grad_value(const Gradients& gradients, double limit);
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/size2d.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// How a convolution's window moves, as in PyTorch.
@@ -54,3 +55,4 @@ class Conv2d : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

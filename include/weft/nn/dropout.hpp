@@ -2,6 +2,7 @@
 
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// weft::dropout in training mode, and the identity in evaluation mode.
@@ -17,3 +18,4 @@ class Dropout : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -2,6 +2,7 @@
 
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// What EarlyStopping counts as an improvement, and how long it waits for one.
@@ -42,3 +43,4 @@ class EarlyStopping {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/node_pair.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The default is PyG's.
@@ -37,3 +38,4 @@ class EdgeConv : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

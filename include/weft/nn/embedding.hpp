@@ -4,6 +4,7 @@
 
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// By default every row is learned.
@@ -30,3 +31,4 @@ class Embedding : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

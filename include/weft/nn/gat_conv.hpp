@@ -6,6 +6,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/node_pair.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// For GATConv and GATv2Conv. The defaults are PyG's.
@@ -123,3 +124,4 @@ class GATv2Conv : public GraphAttention {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include "weft/graph/sparse_ops.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 struct GRUCell;
@@ -40,3 +41,4 @@ class GatedGraphConv : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

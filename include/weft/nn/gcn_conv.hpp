@@ -5,6 +5,7 @@
 #include "weft/graph/graph.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 class Propagation;
 }
@@ -52,3 +53,4 @@ class GCNConv : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

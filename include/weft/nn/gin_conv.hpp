@@ -8,6 +8,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/node_pair.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyG's.
@@ -43,3 +44,4 @@ class GINConv : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

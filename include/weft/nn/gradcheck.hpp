@@ -3,6 +3,7 @@
 #include "weft/autodiff/gradcheck.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Checks `function` in the module's parameters as well as in `at`, which may be empty. A failure names the parameter.
@@ -11,3 +12,4 @@ GradcheckReport gradcheck(const nn::Module& module, const Function& function, co
                           const GradcheckOptions& options = {});
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/nn/gcn_conv.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// What a GraphGRU may be given besides `x`.
@@ -36,3 +37,4 @@ class GraphGRU : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

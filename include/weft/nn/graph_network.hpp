@@ -9,6 +9,7 @@
 #include "weft/graph/sparse_ops.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// Matrices with a row for each edge, node and graph. Any may be absent.
@@ -62,3 +63,4 @@ class GraphNetwork : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

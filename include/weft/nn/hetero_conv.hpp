@@ -11,6 +11,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/node_pair.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// How the results of the relations into one node type become one. In the order in which the relations were appended,
@@ -103,3 +104,4 @@ class HeteroConv : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The default is PyTorch's.
@@ -28,3 +29,4 @@ class Linear : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// What becomes of the samples' losses. `none` returns them all. The mean of no samples is NaN.
@@ -65,3 +66,4 @@ struct HuberOptions {
 GpuArray huber_loss(const GpuArray& prediction, const GpuArray& target, const HuberOptions& options = {});
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

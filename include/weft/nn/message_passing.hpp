@@ -6,6 +6,7 @@
 #include "weft/graph/sparse_ops.hpp"
 #include "weft/nn/node_pair.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The node features at the two ends of the edges, with a row for each edge in the graph's order. Each call gathers
@@ -38,3 +39,4 @@ GpuArray message_passing(const Graph& graph, const NodePair& x, const MessageFun
                          Reduce reduce = Reduce::sum, const UpdateFunction& update = {});
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

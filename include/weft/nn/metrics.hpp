@@ -6,6 +6,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The share of the labels that are predicted right; NaN if there are none.
@@ -30,3 +31,4 @@ double f1_score(const GpuArray& prediction, const GpuArray& labels, Average aver
 double roc_auc(const GpuArray& scores, const GpuArray& labels);
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

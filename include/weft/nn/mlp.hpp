@@ -8,6 +8,7 @@
 #include "weft/nn/module_list.hpp"
 #include "weft/nn/normalization.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// What follows each Linear of an MLP. Unlike in PyG, there is no batch norm by default.
@@ -40,3 +41,4 @@ class MLP : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 #include "weft/autodiff/parameter.hpp"
 #include "weft/nn/buffer.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 struct ModuleAccess;
 }
@@ -106,3 +107,4 @@ class [[nodiscard]] Substitute {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

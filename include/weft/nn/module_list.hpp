@@ -10,6 +10,7 @@
 #include "weft/base/error.hpp"
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// Modules of type M, or derived from it, as children named "0", "1", ...
@@ -70,3 +71,4 @@ class ModuleList : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/nn/linear.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyTorch's.
@@ -66,3 +67,4 @@ class MultiheadAttention : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -2,6 +2,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The features of the two sides of a bipartite graph.
@@ -11,3 +12,4 @@ struct NodePair {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

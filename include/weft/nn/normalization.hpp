@@ -4,6 +4,7 @@
 
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyTorch's.
@@ -68,3 +69,4 @@ class BatchNorm : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 
 #include "weft/autodiff/tape.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 struct OptimizerAccess;
 struct OptimizerRule;
@@ -91,3 +92,4 @@ class Optimizer {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/size2d.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// How the window of a max pool moves, as in PyTorch.
@@ -89,3 +90,4 @@ class AvgPool2d : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "weft/nn/module.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// Of a plain RNN. The gated layers have no choice.
@@ -130,3 +131,4 @@ struct LSTMCell : Recurrent {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/node_pair.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyG's: a full matrix for each relation.
@@ -48,3 +49,4 @@ class RGCNConv : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

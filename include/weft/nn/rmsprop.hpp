@@ -2,6 +2,7 @@
 
 #include "weft/nn/optimizer.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyTorch's.
@@ -24,3 +25,4 @@ class RMSprop : public Optimizer {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include "weft/nn/linear.hpp"
 #include "weft/nn/node_pair.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyG's.
@@ -44,3 +45,4 @@ class SAGEConv : public Module {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/base/dtype.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// 1 at first, and multiplied by `gamma` after every `period`.
@@ -14,3 +15,4 @@ double cosine_schedule(Index t, Index length, double last = 0.0);
 double warmup_schedule(Index t, Index length);
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

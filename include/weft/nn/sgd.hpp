@@ -2,6 +2,7 @@
 
 #include "weft/nn/optimizer.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// The defaults are PyTorch's: plain steps against the gradient.
@@ -24,3 +25,4 @@ class SGD : public Optimizer {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

@@ -2,6 +2,7 @@
 
 #include "weft/base/dtype.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::nn {
 
 /// A kernel size, stride, padding or dilation in two dimensions: one number for both, or {height, width}.
@@ -14,3 +15,4 @@ struct Size2d {
 };
 
 }  // namespace weft::nn
+#pragma GCC visibility pop

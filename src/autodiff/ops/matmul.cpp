@@ -34,7 +34,7 @@ std::optional<kernels::Matrices> as_matrices(const GpuArray& x) {
   return std::nullopt;
 }
 
-GpuArray compute(const GpuArray& a, const GpuArray& b) {
+GpuArray compute_product(const GpuArray& a, const GpuArray& b) {
   const Shape shape{a.size(0), a.size(1), b.size(2)};
   if (a.size() == 0 || b.size() == 0) return zeros(shape, a.dtype(), a.device());
   const GpuArray left = as_matrices(a) ? a : raw::dense(a), right = as_matrices(b) ? b : raw::dense(b);
@@ -45,7 +45,7 @@ GpuArray compute(const GpuArray& a, const GpuArray& b) {
 }
 
 GpuArray fused_product(const GpuArray& a, const GpuArray& b) {
-  GpuArray y = compute(a, b);
+  GpuArray y = compute_product(a, b);
   const bool tracks_a = is_tracked(a), tracks_b = is_tracked(b);
   if (!tracks_a && !tracks_b) return y;
   // A transposed weight gets its gradient transposed too, which leaves that dense when the transpose is undone.

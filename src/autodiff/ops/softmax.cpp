@@ -13,18 +13,18 @@ namespace weft {
 namespace {
 
 using kernels::Softmax;
-constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double inf = std::numeric_limits<double>::infinity();
 
 // These two work along the last axis, which logsumexp keeps with an extent of 1.
 
 GpuArray composed_rows(Softmax form, const GpuArray& x) {
   const GpuArray peak = max(stop_gradient(x), -1, true);
-  const GpuArray shift = where(abs(peak) < infinity, peak, 0);
+  const GpuArray shift = where(abs(peak) < inf, peak, 0);
   const GpuArray powers = exp(x - shift), total = sum(powers, -1, true);
   const GpuArray is_void = total == 0, divisor = where(is_void, 1, total);
   if (form == Softmax::softmax) return powers / divisor;
   if (form == Softmax::log_softmax) return (x - shift) - log(divisor);
-  return where(is_void, -infinity, shift + log(divisor));
+  return where(is_void, -inf, shift + log(divisor));
 }
 
 GpuArray fused_rows(Softmax form, const GpuArray& x) {
@@ -58,7 +58,7 @@ GpuArray logsumexp(const GpuArray& x, const Axes& axes, bool keepdims) {
   const OpCall call("logsumexp", choose_route());
   const ReducedAxes over("logsumexp", x.shape(), axes);
   const GpuArray values = x.to(floating(x.dtype()));
-  if (x.size() == 0) return sum(values, axes, keepdims) - infinity;
+  if (x.size() == 0) return sum(values, axes, keepdims) - inf;
   const GpuArray rows = as_rows(values, over);
   return reshape(call.uses_kernel() ? fused_rows(Softmax::logsumexp, rows) : composed_rows(Softmax::logsumexp, rows),
                  over.result_shape(keepdims));

@@ -3,12 +3,13 @@
 #include <optional>
 #include <string>
 
+#include "base/export.hpp"
 #include "graph/partition/metis_call.hpp"
 
 namespace weft::metis {
 
 // The file of a cache folder that belongs to one problem. docs/clusters.md gives its format.
-class CacheEntry {
+class WEFT_EXPORT CacheEntry {
  public:
   // Makes the folder, so that a bad one is an IoError before the work is done.
   CacheEntry(const std::string& folder, const UndirectedGraph& graph, idx_t parts, const Method& method);

@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-constexpr const char* op = "read_linqs";
+constexpr const char* linqs_op = "read_linqs";
 
 io::Place first_row(const io::Rows& rows) {
   return {rows.origin(), rows.survey().rows.empty() ? 1 : rows.survey().rows.front().line};
@@ -29,7 +29,7 @@ std::string paper_in(const io::Rows& rows, Index column) {
 }  // namespace
 
 Citations read_linqs(const std::string& content_path, const std::string& cites_path, const LinqsOptions& options) {
-  io::Rows content(op, content_path);
+  io::Rows content(linqs_op, content_path);
   const Index words = content.width() - 2;
   if (words < 1) {
     first_row(content).fail(
@@ -48,7 +48,7 @@ Citations read_linqs(const std::string& content_path, const std::string& cites_p
   io::Labels::Sorted sorted = classes.sorted();
   for (Index& label : labels) label = sorted.ranks[label];
 
-  io::Rows cites(op, cites_path);
+  io::Rows cites(linqs_op, cites_path);
   ReadEdges edges;
   Index skipped = 0;
   while (cites.next()) {

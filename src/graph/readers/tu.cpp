@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* op = "read_tu_collection";
+constexpr const char* tu_op = "read_tu_collection";
 
 // The files NAME_PART.txt of a folder.
 class Files {
@@ -36,9 +36,10 @@ class Files {
         stems.insert(path.substr(0, path.size() - ending.size()));
       }
     }
-    if (error) fail<IoError>("{}: '{}': {}", op, folder, error.message());
+    if (error) fail<IoError>("{}: '{}': {}", tu_op, folder, error.message());
     if (stems.size() != 1) {
-      fail<IoError>("{}: '{}': the folder must hold one file NAME{}, but holds {}", op, folder, ending, stems.size());
+      fail<IoError>("{}: '{}': the folder must hold one file NAME{}, but holds {}", tu_op, folder, ending,
+                    stems.size());
     }
     stem_ = *stems.begin();
   }
@@ -66,7 +67,7 @@ void check_width(const io::Rows& rows, Index width) {
 
 // For each graph its first node, and then the number of nodes.
 std::vector<Index> read_first_nodes(const Files& files) {
-  io::Rows rows(op, files.path("graph_indicator"));
+  io::Rows rows(tu_op, files.path("graph_indicator"));
   std::vector<Index> firsts;
   Index nodes = 0;
   for (; rows.next(); ++nodes) {
@@ -91,7 +92,7 @@ struct Edges {
 };
 
 Edges read_edges(const Files& files, const std::vector<Index>& first_nodes) {
-  io::Rows rows(op, files.path("A"));
+  io::Rows rows(tu_op, files.path("A"));
   std::vector<Index> sources, targets, graphs;
   const auto node_in = [&](Index column) {
     return rows.numbers().integer_in(1, first_nodes.back(), "a node", rows[column], rows.place()) - 1;
@@ -118,7 +119,7 @@ Edges read_edges(const Files& files, const std::vector<Index>& first_nodes) {
 
 // A file with a row for each of the `count` things of a kind.
 GpuArray read_matrix(const std::string& path, DType dtype, const std::string& kind, Index count) {
-  io::Rows rows(op, path);
+  io::Rows rows(tu_op, path);
   io::ArrayBuilder values(dtype, io::Integers::rounded);
   Index done = 0;
   for (; rows.next(); ++done) {

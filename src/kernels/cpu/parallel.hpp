@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/export.hpp"
 #include "weft/base/dtype.hpp"
 
 namespace weft::kernels::cpu {
@@ -23,7 +24,7 @@ class LibraryThreads {
   int before_;
 };
 
-void run_in_parallel(Index count, Index grain, const std::function<void(Index, Index)>& body);
+WEFT_EXPORT void run_in_parallel(Index count, Index grain, const std::function<void(Index, Index)>& body);
 
 // Calls body(begin, end) on ranges that cover [0, count). `work` is the cost of one item, in the units above.
 // What an item computes must not depend on its range, so that results are the same at any thread count.

@@ -2,12 +2,11 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(weft_cuda MODULE ${sources})
 target_link_libraries(weft_cuda PRIVATE weft weft_internals CUDA::cudart_static CUDA::cublas weft_dependency::cudnn)
 target_link_options(weft_cuda PRIVATE LINKER:--no-undefined)
-set_target_properties(weft_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+weft_unity_build(weft_cuda)
 
-# CMake before 3.25.2 does not know this flag.
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake before 3.25.2 does not know this flag
 set_target_properties(weft_cuda PROPERTIES CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
-set(nvcc_options --expt-relaxed-constexpr -Xptxas=-warn-spills
+set(nvcc_options --expt-relaxed-constexpr -Xptxas=-warn-spills -Xfatbin=-compress-all
   "-Xcompiler=$<JOIN:${WEFT_WARNINGS},$<COMMA>>" $<$<BOOL:${WEFT_WERROR}>:-Xcudafe=--promote_warnings>
   $<$<BOOL:${WEFT_WERROR}>:-Xptxas=--warning-as-error>)
 target_compile_options(weft_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")

@@ -58,7 +58,7 @@ Host all_within_3(const Host& a, const Host& b) {
   return {{}, {sum_of(far.values) == 0 ? 1.0 : 0.0}};
 }
 
-Rows rows() {
+Rows binary_rows() {
   const Gives boolean = always(DType::boolean);
   Rows rows{
       {"where", CALL(where(in[2], in[0], in[1])), {data({n}), data({n}), mask({n})}, HOST(chosen(in[2], in[0], in[1]))},
@@ -104,10 +104,9 @@ Rows rows() {
 
 #define MISMATCH(op, call) REFUSAL(op, ShapeError, call, "(2, 3)", "(4)")
 
-GpuArray matrix() { return ones({2, 3}); }
 GpuArray misfit() { return ones({4}); }
 
-Refusals refusals() {
+Refusals binary_refusals() {
   return {
       MISMATCH("add", matrix() + misfit()),
       MISMATCH("subtract", matrix() - misfit()),
@@ -137,7 +136,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool binary_added = add_to_table(binary_rows, binary_refusals);
 
 }  // namespace
 }  // namespace weft::test

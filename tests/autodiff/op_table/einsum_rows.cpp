@@ -45,7 +45,7 @@ Row row(const std::string& equation, const std::vector<Shape>& shapes, const std
   return {"einsum", {equation, call}, inputs, [=](const Hosts& in) { return summed(in, terms, result); }};
 }
 
-Rows rows() {
+Rows einsum_rows() {
   return {
       row("bij, bjk -> kbi", {{n, 1, 2}, {n, 2, 2}}, {"bij", "bjk"}, "kbi"),
       row("ji,j", {{n, 2}, {n}}, {"ji", "j"}, "i"),
@@ -62,7 +62,7 @@ GpuArray of_ones(const std::string& equation, const Shape& first, const Shape& s
   return einsum(equation, {ones(first), ones(second)});
 }
 
-Refusals refusals() {
+Refusals einsum_refusals() {
   return {
       REFUSAL("einsum", ShapeError, of_ones("ij,jk", {2, 3}, {4, 5}), "'j'", "3", "4"),
       REFUSAL("einsum", ShapeError, of_ones("ij,jk", {2, 3}, {3}), "\"jk\"", "(3)"),
@@ -77,7 +77,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool einsum_added = add_to_table(einsum_rows, einsum_refusals);
 
 }  // namespace
 }  // namespace weft::test

@@ -27,8 +27,6 @@ Host fold_rows(const Host& x, const Host& ids, Index rows, Fold fold) {
       x.shape.with(0, rows), x, [&](const Position& at) { return at.with(0, ids.index_at({at[0]})); }, fold);
 }
 
-double mean_or_zero(const Values& values) { return values.empty() ? 0 : mean_of(values); }
-
 // Input 3, if there is one, holds the weights.
 Host aggregated(const Hosts& in, Index targets, Fold fold) {
   const Host sent = rows_at(in[0], in[1]);
@@ -62,7 +60,7 @@ Host softmax_at_targets(const Hosts& in) {
   return tabulate(in[0].shape, [&](const Position& at) { return groups[key(at)][rank_in_group.index_at(at)]; });
 }
 
-Rows rows() {
+Rows graph_rows() {
   // A few edges with rows of any length, which never reach target 3; and any number of edges.
   const Input few_sources = indices({6}, 5), few_targets = indices({6}, 3);
   const Input sources = indices({n}, 5), targets = indices({n}, 2);
@@ -143,33 +141,34 @@ Rows rows() {
   };
 }
 
-Graph triangle() { return {3, array({0, 1, 2}), array({1, 2, 0})}; }
+Graph triangle_graph() { return {3, array({0, 1, 2}), array({1, 2, 0})}; }
 
-Refusals refusals() {
+Refusals graph_refusals() {
   return {
-      REFUSAL("aggregate", ShapeError, aggregate(triangle(), ones({4, 2})), "3 sources", "(4, 2)"),
-      REFUSAL("aggregate", ShapeError, aggregate(triangle(), ones({})), "()"),
-      REFUSAL("aggregate", ShapeError, aggregate(triangle(), ones({2, 2}), ones({3})), "3 sources", "(2, 2)"),
-      REFUSAL("aggregate", ShapeError, aggregate(triangle(), ones({3, 2}), ones({4})), "(4)", "(3, 2)"),
-      REFUSAL("aggregate", ShapeError, aggregate(triangle(), ones({3, 2, 5}), ones({3, 5})), "(3, 5)", "(3, 2, 5)"),
-      REFUSAL("aggregate", ShapeError, aggregate(triangle(), ones({3}), ones({3, 1})), "(3, 1)", "(3)"),
-      REFUSAL("aggregate", ShapeError, aggregate(triangle(), ones({3}), ones({})), "()"),
-      REFUSAL("aggregate_edges", ShapeError, aggregate_edges(triangle(), ones({2, 3})), "3 edges", "(2, 3)"),
-      REFUSAL("edge_dot", ShapeError, edge_dot(triangle(), ones({4, 2}), ones({3, 2})), "3 sources", "(4, 2)"),
-      REFUSAL("edge_dot", ShapeError, edge_dot(triangle(), ones({3, 2}), ones({4, 2})), "3 targets", "(4, 2)"),
-      REFUSAL("edge_dot", ShapeError, edge_dot(triangle(), ones({3, 2}), ones({3, 1})), "(3, 2)", "(3, 1)"),
-      REFUSAL("edge_dot", ShapeError, edge_dot(triangle(), ones({3}), ones({3})), "axis", "(3)"),
+      REFUSAL("aggregate", ShapeError, aggregate(triangle_graph(), ones({4, 2})), "3 sources", "(4, 2)"),
+      REFUSAL("aggregate", ShapeError, aggregate(triangle_graph(), ones({})), "()"),
+      REFUSAL("aggregate", ShapeError, aggregate(triangle_graph(), ones({2, 2}), ones({3})), "3 sources", "(2, 2)"),
+      REFUSAL("aggregate", ShapeError, aggregate(triangle_graph(), ones({3, 2}), ones({4})), "(4)", "(3, 2)"),
+      REFUSAL("aggregate", ShapeError, aggregate(triangle_graph(), ones({3, 2, 5}), ones({3, 5})), "(3, 5)",
+              "(3, 2, 5)"),
+      REFUSAL("aggregate", ShapeError, aggregate(triangle_graph(), ones({3}), ones({3, 1})), "(3, 1)", "(3)"),
+      REFUSAL("aggregate", ShapeError, aggregate(triangle_graph(), ones({3}), ones({})), "()"),
+      REFUSAL("aggregate_edges", ShapeError, aggregate_edges(triangle_graph(), ones({2, 3})), "3 edges", "(2, 3)"),
+      REFUSAL("edge_dot", ShapeError, edge_dot(triangle_graph(), ones({4, 2}), ones({3, 2})), "3 sources", "(4, 2)"),
+      REFUSAL("edge_dot", ShapeError, edge_dot(triangle_graph(), ones({3, 2}), ones({4, 2})), "3 targets", "(4, 2)"),
+      REFUSAL("edge_dot", ShapeError, edge_dot(triangle_graph(), ones({3, 2}), ones({3, 1})), "(3, 2)", "(3, 1)"),
+      REFUSAL("edge_dot", ShapeError, edge_dot(triangle_graph(), ones({3}), ones({3})), "axis", "(3)"),
       REFUSAL("pool", ShapeError, pool(ones({3, 2}), array({0, 1}), 2), "2 graph ids", "(3, 2)"),
       REFUSAL("pool", ShapeError, pool(ones({2}), array({0, 1}, {2, 1}), 2), "(2, 1)"),
       REFUSAL("pool", IndexError, pool(ones({2}), array({0, 2}), 2), "id 2", "position 1", "2 graphs"),
       REFUSAL("pool", DTypeError, pool(ones({2}), zeros({2}), 2), "float32"),
       REFUSAL("pool", ValueError, pool(ones({0}), arange(0), -1), "-1"),
-      REFUSAL("edge_softmax", ShapeError, edge_softmax(triangle(), ones({4, 2})), "3", "(4, 2)"),
-      REFUSAL("edge_softmax", ShapeError, edge_softmax(triangle(), ones({})), "()"),
+      REFUSAL("edge_softmax", ShapeError, edge_softmax(triangle_graph(), ones({4, 2})), "3", "(4, 2)"),
+      REFUSAL("edge_softmax", ShapeError, edge_softmax(triangle_graph(), ones({})), "()"),
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool graph_added = add_to_table(graph_rows, graph_refusals);
 
 }  // namespace
 }  // namespace weft::test

@@ -19,8 +19,6 @@ Host scattered(const Hosts& in, Index size, int axis, Fold fold) {
   return fold_into(in[0].shape.splice(axis, in[1].shape.ndim(), {size}), in[0], slot, fold);
 }
 
-double mean_or_zero(const Values& values) { return values.empty() ? 0 : mean_of(values); }
-
 Host taken(const Hosts& in, int axis) {
   return tabulate(broadcast(in[0].shape.with(axis, 1), in[1].shape),
                   [&](const Position& at) { return in[0].at(at.with(axis, in[1].index_at(at))); });
@@ -54,7 +52,7 @@ void add_scatter(Rows& rows, Reduce reduce, const std::string& name, Fold fold, 
   add({n, 2, 2}, {2, 2}, 1);
 }
 
-Rows rows() {
+Rows indexing_rows() {
   Rows rows{
       {"gather", CALL(gather(in[0], in[1])), {data({n, 2}), indices({n}, n)}, HOST(gathered(in, 0))},
       {"gather", CALL(gather(in[0], in[1], -2)), {data({2, 3, 1}), indices({n, 2}, 3)}, HOST(gathered(in, 1))},
@@ -80,7 +78,7 @@ Rows rows() {
 
 GpuArray table() { return ones({3, 2}); }
 
-Refusals refusals() {
+Refusals indexing_refusals() {
   return {
       REFUSAL("gather", IndexError, gather(table(), array({0, 7})),
               "gather: index 7 at position 1 is out of range for axis 0 of size 3 (source shape (3, 2))"),
@@ -128,7 +126,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool indexing_added = add_to_table(indexing_rows, indexing_refusals);
 
 }  // namespace
 }  // namespace weft::test

@@ -22,7 +22,7 @@ GpuArray updated(GpuArray a, const Update& update) {
 }
 #define UPDATED(statement) CALL(updated(in[0], [&](GpuArray& a) { statement; }))
 
-Rows rows() {
+Rows logic_rows() {
   const Gives boolean = always(DType::boolean);
   const std::vector<Input> one{data({n, 2})}, two{data({n, 1}), data({2})}, alike{data({n}), positive({n})};
   return {
@@ -48,7 +48,7 @@ Rows rows() {
   };
 }
 
-Refusals refusals() {
+Refusals logic_refusals() {
   return {
       REFUSAL("logical_and", ShapeError, logical_and(ones({2}), ones({3})), "(2)", "(3)"),
       REFUSAL("clamp", ValueError, clamp(ones({2}), 3, 1), "3", "1"),
@@ -58,7 +58,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool logic_added = add_to_table(logic_rows, logic_refusals);
 
 }  // namespace
 }  // namespace weft::test

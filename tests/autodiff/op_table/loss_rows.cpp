@@ -34,7 +34,7 @@ double binary_surprise(double logit, double target) { return std::log1p(std::exp
 
 double huber(double a, double b) { return std::abs(a - b) <= 1 ? (a - b) * (a - b) / 2 : std::abs(a - b) - 0.5; }
 
-Rows rows() {
+Rows loss_rows() {
   constexpr auto none = nn::Reduction::none;
   const std::vector<Input> pair{data({n, 2}), data({n, 2})};
   return {
@@ -58,7 +58,7 @@ Rows rows() {
   };
 }
 
-Refusals refusals() {
+Refusals loss_refusals() {
   return {
       REFUSAL("cross_entropy", IndexError, cross_entropy(ones({2, 3}), array({0, 7})), "7", "3"),
       REFUSAL("cross_entropy", IndexError, cross_entropy(ones({2, 3}), array({0, 3})), "3"),
@@ -82,7 +82,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool loss_added = add_to_table(loss_rows, loss_refusals);
 
 }  // namespace
 }  // namespace weft::test

@@ -26,7 +26,7 @@ Row times(const char* name, const Shape& a, const Shape& b) {
           HOST(product(in[0], in[1]))};
 }
 
-Rows rows() {
+Rows matmul_rows() {
   return {
       times("many rows", {n, 2}, {2, 3}),
       times("many columns", {2, 2}, {2, n}),
@@ -40,7 +40,7 @@ Rows rows() {
   };
 }
 
-Refusals refusals() {
+Refusals matmul_refusals() {
   return {
       REFUSAL("matmul", ShapeError, matmul(ones({2, 3}), ones({4, 5})), "(2, 3)", "(4, 5)"),
       REFUSAL("matmul", ShapeError, matmul(ones({2, 1}), ones({4, 5})), "(2, 1)", "(4, 5)"),
@@ -51,7 +51,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool matmul_added = add_to_table(matmul_rows, matmul_refusals);
 
 }  // namespace
 }  // namespace weft::test

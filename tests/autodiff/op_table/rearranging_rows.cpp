@@ -12,8 +12,6 @@ Host picked(const Host& x, int axis, const std::vector<Index>& positions) {
   });
 }
 
-Host shaped(const Host& x, const Shape& shape) { return {shape, x.values}; }
-
 Host reversed(const Host& x, int axis) {
   return tabulate(x.shape, [&](const Position& at) { return x.at(at.with(axis, x.shape[axis] - 1 - at[axis])); });
 }
@@ -45,7 +43,7 @@ Host repeated(const Host& x, const Host& counts) {
 
 constexpr Index far = 1'000'000;
 
-Rows rows() {
+Rows rearranging_rows() {
   return {
       {"squeeze", CALL(squeeze(in[0], -2)), {data({n, 1, 2})}, HOST(shaped(in[0], {in[0].shape[0], 2}))},
       {"squeeze", CALL(squeeze(in[0])), {data({1, 3, 1, 2})}, HOST(shaped(in[0], {3, 2}))},
@@ -83,9 +81,7 @@ Rows rows() {
   };
 }
 
-GpuArray matrix() { return ones({2, 3}); }
-
-Refusals refusals() {
+Refusals rearranging_refusals() {
   return {
       REFUSAL("squeeze", ShapeError, squeeze(matrix(), 1), "axis 1", "(2, 3)"),
       REFUSAL("unsqueeze", ShapeError, unsqueeze(matrix(), 3), "axis 3", "-3 to 2"),
@@ -107,7 +103,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool rearranging_added = add_to_table(rearranging_rows, rearranging_refusals);
 
 }  // namespace
 }  // namespace weft::test

@@ -91,7 +91,7 @@ Values log_softmax_of(const Values& values) {
   return logs;
 }
 
-Rows rows() {
+Rows reduction_rows() {
   const Gives int64 = always(DType::int64);
   Rows rows{
       {"argmax", CALL(argmax(in[0], 1)), {data({n, 5})}, HOST(fold_axes(in[0], {1}, false, first_maximum)), int64},
@@ -145,7 +145,7 @@ Rows rows() {
       REFUSAL(#op, ShapeError, op(ones({}), 0), "axis 0", "()")
 #define BAD_AXES(op) BAD_AXIS(op), REFUSAL(#op, ShapeError, op(ones({4, 5}), {1, -1}), "1")
 
-Refusals refusals() {
+Refusals reduction_refusals() {
   return {
       BAD_AXES(sum),
       BAD_AXES(mean),
@@ -172,7 +172,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool reduction_added = add_to_table(reduction_rows, reduction_refusals);
 
 }  // namespace
 }  // namespace weft::test

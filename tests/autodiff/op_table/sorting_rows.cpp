@@ -55,7 +55,7 @@ Host binned(const Host& bins, const Host& weights, Index least) {
       {length}, weights, [&](const Position& at) { return Position{bins.index_at(at)}; }, sum_of);
 }
 
-Rows rows() {
+Rows sorting_rows() {
   const Gives int64 = always(DType::int64);
   return {
       {"argsort", CALL(argsort(in[0])), {data({n})}, HOST(map_lines(in[0], 0, order_of<false>)), int64},
@@ -90,7 +90,7 @@ Rows rows() {
   };
 }
 
-Refusals refusals() {
+Refusals sorting_refusals() {
   return {
       REFUSAL("sort", ShapeError, sort(ones({2, 3}), 2), "axis 2", "(2, 3)"),
       REFUSAL("argsort", ShapeError, argsort(ones({})), "()"),
@@ -104,7 +104,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool sorting_added = add_to_table(sorting_rows, sorting_refusals);
 
 }  // namespace
 }  // namespace weft::test

@@ -93,6 +93,10 @@ using Refusals = std::vector<Refusal>;
 bool add_to_table(Rows (*rows)(), Refusals (*refusals)()) noexcept;
 bool has_row(const std::string& op);
 
+// For the families' rows and refusals.
+inline Host shaped(const Host& x, const Shape& shape) { return {shape, x.values}; }
+inline GpuArray matrix() { return ones({2, 3}); }
+
 }  // namespace weft::test
 
 #define CALL(...)                                                          \

@@ -34,7 +34,7 @@ Host dropped(const Host& x, double p) {
 
 #define SCALAR(...) [](double x) -> double { return __VA_ARGS__; }
 
-Rows rows() {
+Rows unary_rows() {
   return {
       unary("negate", operator-, SCALAR(-x), kept, data, Takes::numbers),
       unary("abs", abs, SCALAR(std::abs(x)), kept),
@@ -76,7 +76,7 @@ Rows rows() {
   };
 }
 
-Refusals refusals() {
+Refusals unary_refusals() {
   return {
       REFUSAL("dropout", ValueError, dropout(ones({2}), 1.5), "1.5"),
       REFUSAL("dropout", ValueError, dropout(ones({2}), -0.25), "-0.25"),
@@ -85,7 +85,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool unary_added = add_to_table(unary_rows, unary_refusals);
 
 }  // namespace
 }  // namespace weft::test

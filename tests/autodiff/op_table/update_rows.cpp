@@ -30,7 +30,7 @@ GpuArray positives_as_one(const GpuArray& x) { return put(x, x > 0, 1); }
 
 Position coordinates(const Host& index, Index row) { return {index.index_at({row, 0}), index.index_at({row, 1})}; }
 
-Rows rows() {
+Rows update_rows() {
   return {
       {"masked_select", CALL(positive_ones(in[0])), {data({n, 2})}, HOST(where_positive(in[0]))},
       {"one_hot",
@@ -78,10 +78,9 @@ Rows rows() {
   };
 }
 
-GpuArray matrix() { return ones({2, 3}); }
 #define SUBSCRIPT(...) (matrix()[{__VA_ARGS__}])
 
-Refusals refusals() {
+Refusals update_refusals() {
   return {
       REFUSAL("masked_select", DTypeError, masked_select(matrix(), matrix()), "float32"),
       REFUSAL("masked_select", ShapeError, masked_select(matrix(), ones({2}) > 0), "(2, 3)", "(2)"),
@@ -107,7 +106,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool update_added = add_to_table(update_rows, update_refusals);
 
 }  // namespace
 }  // namespace weft::test

@@ -15,7 +15,7 @@ Host permuted(const Host& x, const Axes& axes) {
   });
 }
 
-Host repeated(const Host& x, const Shape& shape) {
+Host stretched_to(const Host& x, const Shape& shape) {
   return tabulate(shape, [&](const Position& at) { return x.at(at); });
 }
 
@@ -24,8 +24,6 @@ Host stepped(const Host& x, int axis, Index first, Index count, Index step = 1) 
   return tabulate(x.shape.with(axis, count),
                   [&](const Position& at) { return x.at(at.with(axis, first + step * at[axis])); });
 }
-
-Host shaped(const Host& x, const Shape& shape) { return {shape, x.values}; }
 
 Host joined(const Hosts& parts, int axis) {
   Index extent = 0;
@@ -51,7 +49,7 @@ GpuArray rotated(const GpuArray& x) {
 
 GpuArray spread(const GpuArray& x) { return broadcast_to(x, {2, x.size(0), 3}); }
 
-Rows rows() {
+Rows view_rows() {
   return {
       {"reshape", CALL(reshape(in[0], {-1, 2})), {data({2, n})}, HOST(shaped(in[0], {in[0].shape[1], 2}))},
       {"reshape", CALL(reshape(in[0], {-1, 1, 4})), {data({n, 2, 2})}, HOST(shaped(in[0], {in[0].shape[0], 1, 4}))},
@@ -59,8 +57,8 @@ Rows rows() {
       {"transpose", CALL(transpose(in[0])), {data({n, 1, 2})}, HOST(permuted(in[0], {2, 1, 0}))},
       {"transpose", CALL(transpose(in[0], {1, -1, 0})), {data({2, n, 2})}, HOST(permuted(in[0], {1, 2, 0}))},
       {"transpose", CALL(transpose(in[0])), {data({})}, HOST(in[0])},
-      {"broadcast_to", CALL(spread(in[0])), {data({n, 1})}, HOST(repeated(in[0], {2, in[0].shape[0], 3}))},
-      {"broadcast_to", CALL(broadcast_to(in[0], {0, 2})), {data({1, 2})}, HOST(repeated(in[0], {0, 2}))},
+      {"broadcast_to", CALL(spread(in[0])), {data({n, 1})}, HOST(stretched_to(in[0], {2, in[0].shape[0], 3}))},
+      {"broadcast_to", CALL(broadcast_to(in[0], {0, 2})), {data({1, 2})}, HOST(stretched_to(in[0], {0, 2}))},
       {"slice", CALL(slice(in[0], 1, 1, 3)), {data({n, 4})}, HOST(stepped(in[0], 1, 1, 2))},
       {"slice", CALL(slice(in[0], -2, -1, -9, -2)), {data({4, n})}, HOST(stepped(in[0], 0, 3, 2, -2))},
       {"slice",
@@ -94,7 +92,7 @@ GpuArray block() { return ones({3, 4, 5}); }
 GpuArray of_rank_8() { return ones({1, 1, 1, 1, 1, 1, 1, 1}); }
 constexpr Index huge = Index{1} << 62;
 
-Refusals refusals() {
+Refusals view_refusals() {
   return {
       REFUSAL("reshape", ShapeError, reshape(block(), {7, 2}), "(3, 4, 5)", "(7, 2)"),
       REFUSAL("reshape", ShapeError, reshape(block(), {7, -1}), "(3, 4, 5)", "(7, -1)"),
@@ -139,7 +137,7 @@ Refusals refusals() {
   };
 }
 
-[[maybe_unused]] const bool added = add_to_table(rows, refusals);
+[[maybe_unused]] const bool view_added = add_to_table(view_rows, view_refusals);
 
 }  // namespace
 }  // namespace weft::test

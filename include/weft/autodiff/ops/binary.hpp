@@ -5,6 +5,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/base/scalar.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Integers wrap around; an integer Scalar that the array's dtype cannot hold is a ValueError. On booleans it is "or".
@@ -82,3 +83,4 @@ GpuArray where(const GpuArray& condition, Scalar chosen, Scalar otherwise);
 bool allclose(const GpuArray& a, const GpuArray& b, double rtol = 1e-5, double atol = 1e-8);
 
 }  // namespace weft
+#pragma GCC visibility pop

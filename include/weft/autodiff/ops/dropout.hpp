@@ -2,9 +2,11 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// While training, multiplies each element of a float array by 0 with probability `p`, and else by 1 / (1 - p).
 GpuArray dropout(const GpuArray& x, double p, bool training = true);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// NumPy's einsum, as in einsum("bij,bjk->bik", {a, b}), with "...", repeated letters and an implicit result.
@@ -11,3 +12,4 @@ namespace weft {
 GpuArray einsum(const std::string& equation, const Arrays& operands);
 
 }  // namespace weft
+#pragma GCC visibility pop

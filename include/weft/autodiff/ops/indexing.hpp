@@ -4,6 +4,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// How the values that meet in one slot become one.
@@ -29,3 +30,4 @@ GpuArray one_hot(const GpuArray& index, Index classes, DType dtype = DType::int6
 GpuArray nonzero(const GpuArray& mask);
 
 }  // namespace weft
+#pragma GCC visibility pop

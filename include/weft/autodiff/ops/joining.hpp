@@ -5,6 +5,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Joins arrays that agree on every other axis.
@@ -19,3 +20,4 @@ GpuArray stack(const Arrays& parts, int axis = 0);
 Arrays split(const GpuArray& x, const std::vector<Index>& sizes, int axis = 0);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/base/scalar.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// isnan, isinf and isfinite give a boolean for each element. Booleans and integers are always finite.
@@ -24,3 +25,4 @@ GpuArray clamp(const GpuArray& x, Scalar low, Scalar high);
 GpuArray clamp(const GpuArray& x, const GpuArray& low, const GpuArray& high);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -2,6 +2,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The matrix product, by NumPy's rules: leading axes are a batch and broadcast, and a vector is a row on the left and
@@ -9,3 +10,4 @@ namespace weft {
 GpuArray matmul(const GpuArray& a, const GpuArray& b);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include "weft/array/gpu_array.hpp"
 #include "weft/base/scalar.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Moves elements `shift` places along `axis`. Those that fall off one end come back at the other.
@@ -34,3 +35,4 @@ GpuArray triu(const GpuArray& x, Index diagonal = 0);
 GpuArray diagonal(const GpuArray& x, Index offset = 0, int row_axis = 0, int column_axis = 1);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -78,3 +79,4 @@ GpuArray argmin(const GpuArray& x);
 GpuArray cumsum(const GpuArray& x, int axis);
 
 }  // namespace weft
+#pragma GCC visibility pop

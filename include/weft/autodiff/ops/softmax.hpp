@@ -2,6 +2,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// exp(x) / sum(exp(x)) along `axis`, without overflow. A row that is all -infinity gives zeros.
@@ -10,3 +11,4 @@ GpuArray softmax(const GpuArray& x, int axis = -1);
 GpuArray log_softmax(const GpuArray& x, int axis = -1);
 
 }  // namespace weft
+#pragma GCC visibility pop

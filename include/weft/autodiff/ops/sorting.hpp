@@ -3,6 +3,7 @@
 
 #include "weft/autodiff/ops/reductions.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The direction of a sort. Equal elements keep their order either way.
@@ -49,3 +50,4 @@ GpuArray bincount(const GpuArray& x, Index min_length = 0);
 GpuArray bincount(const GpuArray& x, const GpuArray& weights, Index min_length = 0);
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include "weft/autodiff/ops/reductions.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Booleans and integers give int64. An empty axis gives 1. Zeros need no special care in the gradient.
@@ -68,3 +69,4 @@ template <class T, detail::NotKeepdims<T> = 0>
 GpuArray all(const GpuArray&, int, T) = delete;
 
 }  // namespace weft
+#pragma GCC visibility pop

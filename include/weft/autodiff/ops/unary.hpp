@@ -4,6 +4,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Negation, abs, relu and square keep their operand's dtype. Negating a boolean is a DTypeError.
@@ -45,3 +46,4 @@ GpuArray silu(GpuArray x);
 GpuArray softplus(GpuArray x);
 
 }  // namespace weft
+#pragma GCC visibility pop

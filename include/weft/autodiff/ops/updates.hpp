@@ -7,6 +7,7 @@
 #include "weft/autodiff/subscripts.hpp"
 #include "weft/base/scalar.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// NumPy's x[subscripts] = values.
@@ -22,3 +23,4 @@ namespace weft {
 [[nodiscard]] GpuArray scatter_nd(const GpuArray& x, const GpuArray& index, const GpuArray& values);
 
 }  // namespace weft
+#pragma GCC visibility pop

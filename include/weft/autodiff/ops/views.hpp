@@ -6,6 +6,7 @@
 
 #include "weft/array/gpu_array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// One extent may be -1, for whatever is left. It copies only where strides cannot express the new shape.
@@ -39,3 +40,4 @@ GpuArray contiguous(const GpuArray& x);
 GpuArray stop_gradient(const GpuArray& x);
 
 }  // namespace weft
+#pragma GCC visibility pop
