@@ -3,7 +3,6 @@ find_program(WEFT_CCACHE_PROGRAM ccache)
 if(WEFT_CCACHE_PROGRAM)
   foreach(language CXX CUDA)
     set(CMAKE_${language}_COMPILER_LAUNCHER
-      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1
-      CCACHE_SLOPPINESS=pch_defines,time_macros "${WEFT_CCACHE_PROGRAM}")
+      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${WEFT_CCACHE_PROGRAM}")
   endforeach()
 endif()

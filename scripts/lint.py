@@ -15,7 +15,7 @@ LIBCLANG = "libclang==18.1.1"
 CPP_SUFFIXES = {".cpp", ".hpp", ".inl", ".cu", ".cuh"}
 # These need LibTorch or nvcc, so only their format is checked.
 NOT_TIDIED = re.compile(r"bench/peers/.*|src/kernels/cuda/radix_sort\.cu")
-NEEDS_CUDA = re.compile(r"src/kernels/cuda/.*|tests/emulator/.*")
+NEEDS_CUDA = re.compile(r"src/kernels/cuda/.*|tests/(emulator|gpu)/.*")
 
 
 def passes(*command: str | Path) -> bool:
@@ -28,7 +28,7 @@ def is_shell(file: Path) -> bool:
 
 def passes_tidy(files: list[Path], build: Path) -> bool:
     passed, unreached = tidy.check(files, build)
-    has_cuda = any(map(tidy.is_for_nvcc, tidy.read_units(build).values()))
+    has_cuda = any(unit.source.suffix == ".cu" for unit in tidy.read_units(build))
     for name in (str(file.relative_to(ROOT)) for file in unreached):
         excused = bool(NOT_TIDIED.fullmatch(name) or (NEEDS_CUDA.fullmatch(name) and not has_cuda))
         print(f"{name}: {'note' if excused else 'error'}: not tidied, as no command of the host compiler reads it")

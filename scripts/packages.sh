@@ -12,7 +12,7 @@ packages_for() {
     clang) echo clang:clang++ libclang-rt-dev libomp-dev llvm:llvm-symbolizer ;;
     benchmarks) echo libbenchmark-dev ;;
     python) echo python3:python3 python3-venv git:git ;;
-    linters) echo clang-format:clang-format clang-tidy:clang-tidy libomp-dev shellcheck:shellcheck ;;
+    linters) echo clang-format:clang-format shellcheck:shellcheck ;;
   esac
 }
 

@@ -1,7 +1,4 @@
-"""clang-tidy over the build's compile commands. A pass is remembered by the content of everything that it read.
-
-Nearly all its time goes into the system's headers, so neighbouring sources are first tried as one.
-"""
+"""clang-tidy over the build's compile commands. A pass is remembered by the content of everything that it read."""
 
 import functools
 import hashlib
@@ -10,19 +7,17 @@ import os
 import re
 import shlex
 import subprocess
-import tempfile
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from project import CACHE, ROOT, digest, output
+from conda import conda_environment
+from project import CACHE, ROOT, digest
 
-SOURCE_SUFFIXES = {".cpp", ".cu"}
+# From version 22 the checks skip the system's headers, where earlier ones spend nearly all their time.
+PACKAGES = ["clang-tools=22.1.0", "clang-22", "llvm-openmp"]
 # GCC's flags that clang refuses.
-GCC_ONLY = re.compile(r"--param=.*|-fno-gnu-unique|-fpch-preprocess")
-PRECOMPILED_HEADER = re.compile(r" -include \S*cmake_pch\S*")
-LARGEST_BATCH = 12
+GCC_ONLY = re.compile(r"--param=.*|-fno-gnu-unique|-fexpensive-optimizations")
 CLANG_FLAGS = ["-w", "-Qunused-arguments"]
 
 
@@ -34,20 +29,20 @@ class Unit:
     flags: tuple[str, ...]
 
 
-def read_units(build: Path) -> dict[Path, Unit]:
-    """One command for each source. The host compiler's comes before nvcc's, which clang cannot follow."""
-    units: dict[Path, Unit] = {}
+def read_units(build: Path) -> list[Unit]:
+    """The host compiler's commands, since clang cannot follow nvcc's. Most compile a batch of sources."""
+    units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        compiler, *words = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
+        compiler, *words = shlex.split(entry["command"])
         flags = tuple(word for word in words[: words.index("-o")] if not GCC_ONLY.fullmatch(word))
-        source = Path(entry["file"]).resolve()
-        if source not in units or is_for_nvcc(units[source]):
-            units[source] = Unit(source, Path(entry["directory"]), compiler, flags)
+        if Path(compiler).name != "nvcc":
+            units.append(Unit(Path(entry["file"]).resolve(), Path(entry["directory"]), compiler, flags))
     return units
 
 
-def is_for_nvcc(unit: Unit) -> bool:
-    return Path(unit.compiler).name == "nvcc"
+def sources_of(unit: Unit) -> list[Path]:
+    batch = re.findall(r'(?m)^#include "(.*)"', unit.source.read_text()) if unit.source.parent.name == "Unity" else []
+    return [real_path(Path(name)) for name in batch] or [unit.source]
 
 
 @functools.cache
@@ -66,88 +61,55 @@ def real_path(path: Path) -> Path:
 
 @functools.cache
 def content_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
 @functools.cache
-def tool_version() -> str:
-    return re.sub(r".*Host CPU.*", "", output("clang-tidy", "--version"))
+def program() -> Path:
+    return conda_environment("clang-tidy", PACKAGES) / "bin/clang-tidy"
 
 
 def cache_entry(unit: Unit) -> Path:
     files = [f"{path} {content_digest(path)}" for path in [*inputs(unit), ROOT / ".clang-tidy"]]
-    return CACHE / "tidy" / digest(tool_version(), *(part.replace(str(ROOT), "") for part in [*unit.flags, *files]))
+    return CACHE / "tidy" / digest(*PACKAGES, *(part.replace(str(ROOT), "") for part in [*unit.flags, *files]))
 
 
-def findings(source: Path, like: Unit) -> str:
-    """What clang-tidy objects to, or nothing."""
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(source), "--", *like.flags]
-    result = subprocess.run([*command, *CLANG_FLAGS], cwd=like.directory, capture_output=True, text=True, check=False)
-    if result.returncode == 0:
-        return ""
-    return result.stdout + re.sub(r"(?m)^\d+ warnings?.* generated\.\n", "", result.stderr) or f"{source} failed\n"
-
-
-def joint_findings(batch: list[Unit]) -> str:
-    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
-        joined.write("".join(f'#include "{unit.source}"\n' for unit in batch))
-        joined.flush()
-        return findings(Path(joined.name), batch[0])
-
-
-def tidy(batch: list[Unit]) -> int:
-    """The number of sources that fail. Only a source on its own can fail, since names may clash in a batch."""
-    if not batch:
-        return 0
-    found = findings(batch[0].source, batch[0]) if len(batch) == 1 else joint_findings(batch)
-    if not found:
-        for entry in map(cache_entry, batch):
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            entry.touch()
-        return 0
-    if len(batch) == 1:
-        print(found, end="", flush=True)
-        return 1
-    blamed = set(re.findall(r"(?m)^(\S+):\d+:\d+: error", found))
-    suspects = [unit for unit in batch if str(unit.source) in blamed] or batch
-    return sum(tidy([unit]) for unit in suspects) + tidy([unit for unit in batch if unit not in suspects])
-
-
-def stands_alone(unit: Unit) -> bool:
-    """Highway's sources include themselves, and each program has a main of its own."""
-    return re.search(r"HWY_TARGET_INCLUDE|\bint main\(", unit.source.read_text()) is not None
-
-
-def batches(units: list[Unit]) -> list[list[Unit]]:
-    groups: defaultdict[object, list[Unit]] = defaultdict(list)
-    for unit in units:
-        groups[unit if stands_alone(unit) else (unit.source.parent, unit.flags)].append(unit)
-    return [group[i : i + LARGEST_BATCH] for group in groups.values() for i in range(0, len(group), LARGEST_BATCH)]
+def passes(unit: Unit) -> bool:
+    command = [str(program()), "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit.source), "--", *unit.flags]
+    result = subprocess.run([*command, *CLANG_FLAGS], cwd=unit.directory, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        findings = result.stdout + re.sub(r"(?m)^\d+ warnings?.* generated\.\n", "", result.stderr)
+        print(findings or f"{unit.source} failed\n", end="", flush=True)
+        return False
+    cache_entry(unit).parent.mkdir(parents=True, exist_ok=True)
+    cache_entry(unit).touch()
+    return True
 
 
 def includer(header: Path, chosen: list[Unit], others: list[Unit]) -> Unit | None:
-    """A source through which to check `header`: one already chosen if possible, or else a close relative."""
+    """A unit through which to check `header`: one already chosen if possible, or else a close relative."""
 
-    def distance(unit: Unit) -> tuple[bool, int]:
-        return unit.source.stem != header.stem, -len(set(unit.source.parts) & set(header.parts))
+    def distance(unit: Unit) -> int:
+        return -len(set(sources_of(unit)[0].parts) & set(header.parts))
 
     return next((unit for unit in [*chosen, *sorted(others, key=distance)] if header in inputs(unit)), None)
 
 
 def check(files: list[Path], build: Path) -> tuple[bool, list[Path]]:
     """Whether all passed, and the files that no host compile command reaches."""
-    units = {source: unit for source, unit in read_units(build).items() if not is_for_nvcc(unit)}
-    chosen = [units[file] for file in files if file in units]
-    unreached = [file for file in files if file.suffix in SOURCE_SUFFIXES and file not in units]
+    units = read_units(build)
+    unit_of = {source: unit for unit in reversed(units) for source in sources_of(unit)}
+    chosen = list(dict.fromkeys(unit_of[file] for file in files if file in unit_of))
+    unreached = []
     with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)) as pool:
         list(pool.map(inputs, chosen))
-        for header in (file for file in files if file.suffix not in SOURCE_SUFFIXES):
-            unit = includer(header, chosen, list(units.values()))
+        for file in (file for file in files if file not in unit_of):
+            unit = None if file.suffix in (".cpp", ".cu") else includer(file, chosen, units)
             if unit is None:
-                unreached.append(header)
+                unreached.append(file)
             elif unit not in chosen:
                 chosen.append(unit)
         unchecked = [unit for unit in chosen if not cache_entry(unit).exists()]
-        failed = sum(pool.map(tidy, batches(unchecked)))
-    print(f"clang-tidy: {len(chosen)} sources, {len(chosen) - len(unchecked)} cached, {failed} failed")
+        failed = list(pool.map(passes, unchecked)).count(False)
+    print(f"clang-tidy: {len(chosen)} units, {len(chosen) - len(unchecked)} cached, {failed} failed")
     return failed == 0, unreached

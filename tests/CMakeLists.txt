@@ -3,10 +3,12 @@ set(WEFT_TEST_FILES "." CACHE STRING "Build only the test files whose paths unde
 
 find_package(GTest REQUIRED)
 find_package(xtensor REQUIRED)
+find_path(WEFT_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # Optimising would only slow the build.
 add_library(weft_test_settings INTERFACE)
 target_include_directories(weft_test_settings INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(weft_test_settings SYSTEM INTERFACE "${WEFT_DLPACK_INCLUDE_DIR}")
 target_compile_options(weft_test_settings INTERFACE -O0 -g0)
 target_link_libraries(weft_test_settings INTERFACE weft GTest::gtest)
 
@@ -25,8 +27,6 @@ endif()
 
 add_executable(weft_tests ${sources})
 weft_unity_build(weft_tests)
-find_path(WEFT_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-target_include_directories(weft_tests SYSTEM PRIVATE "${WEFT_DLPACK_INCLUDE_DIR}")
 target_link_libraries(weft_tests PRIVATE
   weft_test_support weft_internals hwy::hwy OpenMP::OpenMP_CXX ZLIB::ZLIB weft_dependency::metis xtensor)
 
@@ -65,6 +65,7 @@ endif()
 
 # The CPU, and a real GPU if there is one.
 weft_add_test_run(native *)
+set_tests_properties(native PROPERTIES COST 1)  # the long runs start first
 weft_add_program_run(weft_allocation_tests allocation *)
 add_test(NAME gradcheck_table COMMAND weft_tests --gradcheck-table Linear)
 if(WEFT_TUTORIALS)
@@ -78,10 +79,12 @@ weft_add_test_run(cpu_avx2 */cpu WEFT_CPU_ISA=avx2)
 weft_add_test_run(cpu_baseline */cpu WEFT_CPU_ISA=baseline)
 
 if(WEFT_BUILT_WITH_CUDA AND WEFT_EMULATOR)
-  add_subdirectory(emulator)
   set(emulated "WEFT_CUDA_MODULE=$<TARGET_FILE:weft_cuda_emulated>")
+  add_subdirectory(emulator)
+  add_subdirectory(gpu)
   weft_add_test_run(emulated_gpu */gpu ${emulated})
   weft_add_program_run(weft_allocation_tests allocation.emulated_gpu */gpu ${emulated})
+  set_tests_properties(emulated_gpu PROPERTIES COST 1)
 endif()
 
 if(TARGET weft_distributed)

@@ -1,8 +1,9 @@
 // Trains a two-layer graph attention network to classify nodes, by the recipe of Velickovic et al. (2018).
 //
-//   weft_demo [FILE.npz [SEED]]
+//   weft_demo [FILE.npz [SEED [EPOCHS [LOSSES.npz]]]]
 //
 // The file holds x, edge_index, y, train_mask, val_mask and test_mask. Without one, a graph is generated.
+// LOSSES.npz receives each epoch's losses.
 #include <weft/weft.hpp>
 
 #include <iostream>
@@ -26,19 +27,25 @@ int main(int argc, char** argv) try {
     return nn::cross_entropy(gather(model(data.graph(), x), nodes), gather(labels, nodes));
   };
 
-  const int epochs = 1000;
+  const int epochs = argc > 3 ? std::stoi(argv[3]) : 1000;
   nn::EarlyStopping stopping({.patience = 100});
   Progress progress(epochs);
   for (int epoch = 1; epoch <= epochs; ++epoch) {
     Tape tape;
-    adam.step(tape.gradients(loss_on(train)));
+    const GpuArray training_loss = loss_on(train);
+    adam.step(tape.gradients(training_loss));
 
     const nn::Evaluating without_dropout;
     const auto loss = loss_on(validation).item<double>();
-    progress.step({{"validation loss", loss}});
+    progress.step({{"training loss", training_loss}, {"validation loss", loss}});
     if (stopping.should_stop(loss, model)) break;
   }
   progress.finish();
+  if (argc > 4) {
+    Fields losses;
+    for (const Curve& curve : progress.curves()) losses[curve.name] = array(curve.y);
+    save_npz(argv[4], losses);
+  }
 
   stopping.restore(model);
   model.eval();

@@ -39,38 +39,43 @@ inline Device device_from_dlpack(DLDevice device) {
   throw DeviceError("from_dlpack: device type " + std::to_string(device.device_type) + " is neither the CPU nor CUDA");
 }
 
-}  // namespace detail
-
-/// A tensor over the array's elements, which the consumer must not write. Its deleter lets go of them.
-/// It waits for the GPU, so that any stream may read them. A reversed view is copied, since PyTorch cannot hold one.
-inline DLManagedTensor* to_dlpack(const GpuArray& x) {
-  struct Export {
-    RawBuffer buffer;
-    std::vector<std::int64_t> shape;
-    DLManagedTensor managed = {};
-  };
-  const Shape shape = x.shape();
-  auto exported = std::make_unique<Export>(Export{buffer_of(x), {shape.begin(), shape.end()}});
-  const std::vector<Index>& strides = exported->buffer.strides;
-  if (std::any_of(strides.begin(), strides.end(), [](Index stride) { return stride < 0; })) {
-    exported->buffer = buffer_of(cat({x}, 0));
+// What an exported tensor holds on to. `Managed` is either of DLPack's two structs.
+template <class Managed>
+struct Export {
+  explicit Export(const GpuArray& x) : buffer(buffer_of(x)), shape(buffer.shape.begin(), buffer.shape.end()) {
+    is_copy = std::any_of(buffer.strides.begin(), buffer.strides.end(), [](Index stride) { return stride < 0; });
+    if (is_copy) buffer = buffer_of(cat({x}, 0));
+    synchronize(x.device());
+    DLTensor& tensor = managed.dl_tensor;
+    tensor.data = const_cast<void*>(buffer.data);
+    tensor.device = x.device().is_gpu() ? DLDevice{kDLCUDA, x.device().ordinal()} : DLDevice{kDLCPU, 0};
+    tensor.ndim = x.ndim();
+    tensor.dtype = dlpack_type(x.dtype());
+    tensor.shape = shape.data();
+    tensor.strides = buffer.strides.data();
+    managed.manager_ctx = this;
+    managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
   }
-  if (x.device().is_gpu()) synchronize();
-  DLTensor& tensor = exported->managed.dl_tensor;
-  tensor.data = const_cast<void*>(exported->buffer.data);
-  tensor.device = x.device().is_gpu() ? DLDevice{kDLCUDA, x.device().ordinal()} : DLDevice{kDLCPU, 0};
-  tensor.ndim = x.ndim();
-  tensor.dtype = detail::dlpack_type(x.dtype());
-  tensor.shape = exported->shape.data();
-  tensor.strides = exported->buffer.strides.data();
-  exported->managed.manager_ctx = exported.get();
-  exported->managed.deleter = [](DLManagedTensor* self) { delete static_cast<Export*>(self->manager_ctx); };
-  return &exported.release()->managed;
-}
+  Export(const Export&) = delete;
+  Export& operator=(const Export&) = delete;
 
-/// An array over the tensor's elements, as `wrap` makes one. It takes the tensor over, and calls its deleter when no
-/// array reads it any more. If it throws, the tensor is still the caller's.
-inline GpuArray from_dlpack(DLManagedTensor* managed) {
+  // The consumer may still have reads queued, on a stream of its own, when it lets go.
+  ~Export() {
+    try {
+      synchronize(buffer.device);
+    } catch (const DeviceError&) {
+      return;  // a GPU that has failed runs nothing more
+    }
+  }
+
+  RawBuffer buffer;
+  std::vector<std::int64_t> shape;
+  bool is_copy = false;
+  Managed managed = {};
+};
+
+template <class Managed>
+GpuArray import_tensor(Managed* managed) {
   if (managed == nullptr) throw ValueError("from_dlpack: the tensor is null");
   const DLTensor& tensor = managed->dl_tensor;
   if (tensor.ndim < 0 || tensor.ndim > max_rank || (tensor.ndim > 0 && tensor.shape == nullptr)) {
@@ -78,7 +83,7 @@ inline GpuArray from_dlpack(DLManagedTensor* managed) {
                      std::to_string(tensor.ndim));
   }
   struct Import {
-    DLManagedTensor* taken = nullptr;
+    Managed* taken = nullptr;
     ~Import() {
       if (taken != nullptr && taken->deleter != nullptr) taken->deleter(taken);
     }
@@ -86,14 +91,49 @@ inline GpuArray from_dlpack(DLManagedTensor* managed) {
   const auto owner = std::make_shared<Import>();
   RawBuffer buffer{tensor.data == nullptr ? nullptr : static_cast<const char*>(tensor.data) + tensor.byte_offset,
                    std::vector<Index>(tensor.shape, tensor.shape + tensor.ndim),
-                   detail::dtype_from_dlpack(tensor.dtype),
-                   detail::device_from_dlpack(tensor.device),
+                   dtype_from_dlpack(tensor.dtype),
+                   device_from_dlpack(tensor.device),
                    {},
                    owner};
   if (tensor.strides != nullptr) buffer.strides.assign(tensor.strides, tensor.strides + tensor.ndim);
   GpuArray x = wrap(buffer);
+  // A tensor does not say which stream fills it. A copy into pinned memory may come from any GPU.
+  tensor.device.device_type == kDLCUDAHost ? synchronize() : synchronize(buffer.device);
   owner->taken = managed;
   return x;
 }
+
+}  // namespace detail
+
+/// A tensor over the array's elements, which the consumer must not write. Its deleter lets go of them. This call and
+/// the deleter both wait for the GPU, so the consumer may use any stream. A reversed view is copied, since PyTorch
+/// cannot hold one.
+inline DLManagedTensor* to_dlpack(const GpuArray& x) { return &(new detail::Export<DLManagedTensor>(x))->managed; }
+
+/// An array over the tensor's elements, as `wrap` makes one. It waits for the GPU, so the producer may use any stream.
+/// It takes the tensor over, and calls its deleter when no array reads it any more. If it throws, the tensor is still
+/// the caller's.
+inline GpuArray from_dlpack(DLManagedTensor* managed) { return detail::import_tensor(managed); }
+
+#ifdef DLPACK_FLAG_BITMASK_READ_ONLY  // from DLPack 1.0
+
+/// As to_dlpack, in the struct that can tell the consumer that the tensor is read-only.
+inline DLManagedTensorVersioned* to_dlpack_versioned(const GpuArray& x) {
+  auto& exported = *new detail::Export<DLManagedTensorVersioned>(x);
+  exported.managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  exported.managed.flags = DLPACK_FLAG_BITMASK_READ_ONLY | (exported.is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
+  return &exported.managed;
+}
+
+/// As the other from_dlpack. ValueError for a tensor of another major version, whose layout is unknown.
+inline GpuArray from_dlpack(DLManagedTensorVersioned* managed) {
+  if (managed != nullptr && managed->version.major != DLPACK_MAJOR_VERSION) {
+    throw ValueError("from_dlpack: the tensor is of DLPack " + std::to_string(managed->version.major) +
+                     ", but this program was built with DLPack " + std::to_string(DLPACK_MAJOR_VERSION));
+  }
+  return detail::import_tensor(managed);
+}
+
+#endif
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 
 #include "kernels/dispatch.hpp"
 #include "weft/base/shape.hpp"
@@ -16,6 +17,7 @@ struct Slide {
   WEFT_HOST_DEVICE Index input_at(Index position, Index tap) const {
     return position * stride + tap * dilation - padding;
   }
+  auto operator<=>(const Slide&) const = default;
 };
 
 struct Window {
@@ -24,6 +26,7 @@ struct Window {
   WEFT_HOST_DEVICE Index pixels() const { return rows.input * columns.input; }
   WEFT_HOST_DEVICE Index positions() const { return rows.output * columns.output; }
   WEFT_HOST_DEVICE Index taps() const { return rows.kernel * columns.kernel; }
+  auto operator<=>(const Window&) const = default;
 };
 
 // The arrays of a convolution. The input and the weight give the output. With the output's gradient in its place, any
@@ -48,6 +51,7 @@ struct Convolution {
     if (tensor == Tensor::weight) return {out, in / groups, window.rows.kernel, window.columns.kernel};
     return {batch, out, window.rows.output, window.columns.output};
   }
+  auto operator<=>(const Convolution&) const = default;
 };
 
 class ConvolutionKernels {

@@ -72,9 +72,11 @@ std::string device_name(Device device) { return kernels::backend(device).name; }
 
 void synchronize() {
   for (const Backend* open : open_gpus) {
-    if (open != nullptr) open->memory.synchronize();
+    if (open != nullptr) open->memory.synchronize_device();
   }
 }
+
+void synchronize(Device device) { kernels::backend(device).memory.synchronize_device(); }
 
 MemoryStats memory_stats(Device device) { return kernels::backend(device).pool.stats(); }
 void reset_peak_memory(Device device) { kernels::backend(device).pool.reset_peak(); }

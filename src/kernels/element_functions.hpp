@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <type_traits>
 
@@ -96,17 +97,32 @@ namespace fn {
 using std::atan2;
 using std::ceil;
 using std::cos;
-using std::erf;
-using std::erfc;
 using std::exp;
-using std::expm1;
 using std::floor;
 using std::log;
 using std::log1p;
 using std::rint;
 using std::sin;
 using std::sqrt;
-using std::tanh;
+
+// CUDA promises these four only to within a few ulps, even far out. They must reach their limits exactly, so that a
+// saturated activation has no slope.
+template <std::floating_point T>
+WEFT_HOST_DEVICE T tanh(T x) {
+  return std::abs(x) > 20 ? std::copysign(T{1}, x) : std::tanh(x);
+}
+template <std::floating_point T>
+WEFT_HOST_DEVICE T erf(T x) {
+  return std::abs(x) > 6 ? std::copysign(T{1}, x) : std::erf(x);
+}
+template <std::floating_point T>
+WEFT_HOST_DEVICE T erfc(T x) {
+  return x < -6 ? 2 : std::erfc(x);
+}
+template <std::floating_point T>
+WEFT_HOST_DEVICE T expm1(T x) {
+  return x < -40 ? -1 : std::expm1(x);
+}
 
 template <class A, class B>
 WEFT_HOST_DEVICE std::common_type_t<A, B> where(bool condition, A a, B b) {

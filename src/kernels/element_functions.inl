@@ -3,6 +3,7 @@
 //
 // element_functions.hpp includes this file, and so does the CPU back end, once for each instruction set.
 
+// NOLINTBEGIN(performance-unnecessary-value-param): scalars and packs belong in registers.
 struct Negate : Numeric<1> {
   static constexpr const char* name = "negate";
   WEFT_ELEMENT apply(T x) { return -x; }
@@ -249,6 +250,7 @@ struct Partial : Floating<F::arity + 1> {
     return F::partial(Input{}, g, saved...);
   }
 };
+// NOLINTEND(performance-unnecessary-value-param)
 
 using Functions =
     FunctionList<Partial, Negate, Abs, Relu, Elu, Exp, Log, Sqrt, Sin, Cos, Tanh, Sigmoid, Silu, Softplus, Erf, Gelu,

@@ -25,7 +25,9 @@ class Memory {
   // Both return once the host's buffer may be reused or read.
   virtual void upload(void* device, const void* host, Index bytes) = 0;
   virtual void download(void* host, const void* device, Index bytes) = 0;
+  // The first waits for Weft's own work, and the second for that of the rest of the program too.
   virtual void synchronize() = 0;
+  virtual void synchronize_device() {}
   // The queue that kernels run on, if there is one.
   virtual void* queue() const { return nullptr; }
   // False for an address that is known not to be this device's.

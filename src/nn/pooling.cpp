@@ -55,12 +55,8 @@ GpuArray max_pool(const WindowSettings& settings, const GpuArray& x) {
 // For each position, how many of its taps count.
 GpuArray counts_along(const kernels::Slide& slide, bool count_padding, const GpuArray& like) {
   const Index margin = count_padding ? slide.padding : 0;
-  std::vector<Index> counts(slide.output);
-  for (Index position = 0; position < slide.output; ++position) {
-    const Index start = slide.input_at(position, 0);
-    counts[position] = std::min(start + slide.kernel, slide.input + margin) - std::max(start, -margin);
-  }
-  return array(counts, like.device()).to(like.dtype());
+  const GpuArray starts = arange(slide.output, DType::int64, like.device()) * slide.stride - slide.padding;
+  return (minimum(starts + slide.kernel, slide.input + margin) - maximum(starts, -margin)).to(like.dtype());
 }
 
 GpuArray average_pool(const WindowSettings& settings, bool count_padding, const GpuArray& x) {

@@ -33,7 +33,7 @@ std::vector<Values> values_of(const std::vector<Fields>& states) {
 }
 
 std::array<Index, 3> memory_in_use() {
-  release_cached_memory(default_device());  // the emulator has a record on the heap for each block
+  release_cached_memory(default_device());
   const bool runs_nvidia_code = on_gpu() && !emulator::is_loaded();  // which keeps heap blocks of its own
   return {runs_nvidia_code ? 0 : heap_blocks(), memory_stats(Device::cpu()).live_bytes,
           memory_stats(default_device()).live_bytes};

@@ -1,6 +1,6 @@
 // Arrays over other people's memory, and the other way round.
+#include "array/dlpack_versioned.hpp"
 #include "support/test.hpp"
-#include "weft/dlpack.hpp"
 #include "weft/graph/graph.hpp"
 #include "weft/nn/adam.hpp"
 
@@ -107,6 +107,19 @@ DEVICE_TEST(DLPack, CarriesEveryDtypeWithoutACopy) {
       EXPECT_TRUE(same(back, x));
       EXPECT_EQ(buffer_of(back).data, buffer_of(x).data);
     }
+  }
+}
+
+DEVICE_TEST(DLPack, MarksAVersionedTensorReadOnly) {
+  for (const bool reversed : {false, true}) {
+    const GpuArray x = reversed ? flip(arange(3), 0) : arange(3);
+    DLManagedTensorVersioned* managed = to_dlpack_versioned(x);
+    EXPECT_EQ(managed->version.major, 1);
+    EXPECT_EQ(managed->flags, reversed ? 3 : 1);
+    managed->version.major = 2;
+    EXPECT_ERROR(ValueError, from_dlpack(managed), "DLPack 2");
+    managed->version.major = 1;
+    EXPECT_TRUE(same(from_dlpack(managed), x));
   }
 }
 

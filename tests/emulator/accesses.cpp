@@ -13,13 +13,14 @@ namespace {
 
 Cell shared_cells[max_shared_bytes / Cell::size];
 
-bool is_since(Time time, Time start) { return running.now - time <= running.now - start; }
+bool is_since(Time time, Time start) { return timeline.now - time <= timeline.now - start; }
 
 // Whether the last access of a kind is another thread's, with nothing that orders it before the present.
 [[gnu::always_inline]] inline bool is_concurrent(const Cell& cell, Access earlier, std::uint8_t mask) {
   const auto kind = static_cast<int>(earlier);
   const Time time = cell.times[kind];
-  if ((cell.touched[kind] & mask) == 0 || !is_since(time, running.launch_start)) return false;
+  if ((cell.touched[kind] & mask) == 0) return false;
+  if (!is_since(time, running.launch_start)) return timeline.is_unordered(time);
   if (!is_since(time, running.block_start)) return true;
   const int own = running.thread->id, other = cell.threads[kind];
   if (own == other || !is_since(time, running.last_barrier)) return false;
@@ -29,6 +30,8 @@ bool is_since(Time time, Time start) { return running.now - time <= running.now 
 [[noreturn]] void stop_at_race(Access access, Access earlier, const Cell& cell, const void* address) {
   stop(cudaErrorLaunchFailure, [&] {
     const auto kind = static_cast<int>(earlier);
+    if (!is_since(cell.times[kind], running.launch_start))
+      return fmt::format("race with another stream at {}", address);
     return fmt::format("race in {} memory at {}: thread {} of {} block {} what is now {}",
                        running.shared.holds(address) ? "shared" : "global", address, cell.threads[kind],
                        is_since(cell.times[kind], running.block_start) ? "this" : "another",
@@ -58,7 +61,7 @@ template <Access access>
       return;  // a cell has room for one reader, and it keeps the first
     }
     const auto kind = static_cast<int>(access);
-    cell.times[kind] = running.now;
+    cell.times[kind] = timeline.now;
     cell.threads[kind] = static_cast<std::uint16_t>(running.thread->id);
     cell.touched[kind] = mask;
   });

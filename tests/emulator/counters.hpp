@@ -25,9 +25,15 @@ struct Counters {
 
 }  // namespace weft::emulator
 
-// What the emulator exports: its totals over all devices and threads, and the calling thread's current device.
-extern "C" void weft_emulator_counters(weft::emulator::Counters* totals);
-extern "C" int weft_emulator_device();
+// What the emulator exports for tests. The functions below describe them.
+extern "C" {
+void weft_emulator_counters(weft::emulator::Counters* totals);
+int weft_emulator_device();
+void weft_emulator_recover();
+void weft_emulator_starve(std::int64_t after_calls);
+// Whether the calling thread is inside the emulator, whose use of the heap is not Weft's.
+bool weft_emulator_is_busy();
+}
 
 namespace weft::emulator {
 
@@ -48,6 +54,7 @@ Function* exported(const char* name) {
   return reinterpret_cast<Function*>(find_export(name));
 }
 
+// Over all devices and threads.
 inline Counters counters() {
   Counters totals;
   exported<decltype(weft_emulator_counters)>("weft_emulator_counters")(&totals);
@@ -56,6 +63,14 @@ inline Counters counters() {
 
 // What cudaGetDevice would tell the user's own code.
 inline int chosen_device() { return exported<decltype(weft_emulator_device)>("weft_emulator_device")(); }
+
+// Makes the devices usable again after a fault.
+inline void recover() { exported<decltype(weft_emulator_recover)>("weft_emulator_recover")(); }
+
+// After this many more launches and library calls, they all lack memory until a block is freed. -1 ends that.
+inline void starve(std::int64_t after_calls) {
+  exported<decltype(weft_emulator_starve)>("weft_emulator_starve")(after_calls);
+}
 
 // What `work` adds to the counters.
 template <class Work>

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "emulator/memory.hpp"
-#include "emulator/runtime.hpp"
+#include "emulator/streams.hpp"
 
 struct cublasContext {
   int device;
@@ -27,6 +27,7 @@ cublasStatus_t blas_call(cublasHandle_t handle, const Body& body) {
   });
   if (status == cudaSuccess) return CUBLAS_STATUS_SUCCESS;
   cudaGetLastError();
+  if (status == cudaErrorMemoryAllocation) return CUBLAS_STATUS_ALLOC_FAILED;
   return status == cudaErrorInvalidValue ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
@@ -82,16 +83,16 @@ void multiply(T alpha, const Matrices<const T>& a, const Matrices<const T>& b, T
   for (long k = 0; k < a.columns; ++k) {
     for (long i = 0; i < a.rows; ++i) columns_of_a.push_back(a.at(matrix, i, k));
   }
-  std::vector<double> sums;
+  std::vector<T> sums;  // no wider than the real library's
   for (long j = 0; j < c.columns; ++j) {
     sums.assign(c.rows, 0);
     for (long k = 0; k < a.columns; ++k) {
-      const double factor = b.at(matrix, k, j);
+      const T factor = b.at(matrix, k, j);
       for (long i = 0; i < c.rows; ++i) sums[i] += columns_of_a[k * c.rows + i] * factor;
     }
     for (long i = 0; i < c.rows; ++i) {
       T& result = c.at(matrix, i, j);
-      result = static_cast<T>(alpha * sums[i] + (beta != 0 ? beta * result : 0));
+      result = alpha * sums[i] + (beta != 0 ? beta * result : 0);
     }
   }
 }
@@ -110,8 +111,9 @@ cublasStatus_t gemm(cublasHandle_t handle, const T* alpha, const Matrices<const 
     if (count == 0 || c.rows == 0 || c.columns == 0) return;
     if (count > 1 && c.stride < c.span()) refuse(cudaErrorInvalidValue, "the matrices of C overlap each other");
     if (c.overlaps(a, count) || c.overlaps(b, count)) refuse(cudaErrorInvalidValue, "C overlaps A or B");
-    ++totals().launches;
-    for (int matrix = 0; matrix < count; ++matrix) multiply(*alpha, a, b, *beta, c, matrix);
+    enqueue_library_call(handle->stream, "cuBLAS", [=, alpha = *alpha, beta = *beta] {
+      for (int matrix = 0; matrix < count; ++matrix) multiply(alpha, a, b, beta, c, matrix);
+    });
   });
 }
 
@@ -121,8 +123,11 @@ cublasStatus_t gemm(cublasHandle_t handle, const T* alpha, const Matrices<const 
 using namespace weft::emulator;
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-  *handle = new cublasContext{current_device(), nullptr};
-  return CUBLAS_STATUS_SUCCESS;
+  const cudaError_t status = api_call([&] {
+    need_own_memory();
+    *handle = new cublasContext{current_device(), nullptr};
+  });
+  return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_INITIALIZED;
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {

@@ -3,10 +3,6 @@
 
 #include <cstdio>
 
-struct cudnnContext {
-  int device;
-};
-
 namespace weft::emulator {
 
 cudnnStatus_t cudnn_call(cudnnHandle_t handle, const std::function<void()>& body) {
@@ -20,6 +16,7 @@ cudnnStatus_t cudnn_call(cudnnHandle_t handle, const std::function<void()>& body
   });
   if (status == cudaSuccess) return CUDNN_STATUS_SUCCESS;
   cudaGetLastError();
+  if (status == cudaErrorMemoryAllocation) return CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
   return status == cudaErrorInvalidValue ? CUDNN_STATUS_BAD_PARAM : CUDNN_STATUS_EXECUTION_FAILED;
 }
 
@@ -28,18 +25,19 @@ cudnnStatus_t cudnn_call(cudnnHandle_t handle, const std::function<void()>& body
 using namespace weft::emulator;
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  const Entry entry;
-  *handle = new cudnnContext{current_device()};
-  return CUDNN_STATUS_SUCCESS;
+  const cudaError_t status = api_call([&] {
+    need_own_memory();
+    *handle = new cudnnContext{current_device(), nullptr};
+  });
+  return status == cudaSuccess ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
-  delete handle;
-  return CUDNN_STATUS_SUCCESS;
+  return cudnn_call(handle, [&] { delete handle; });
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {  // NOLINT(readability-inconsistent-*)
-  return cudnn_call(handle, [&] { check_stream(stream); });
+  return cudnn_call(handle, [&] { handle->stream = stream; });
 }
 
 void cudnnGetLastErrorString(char* message, size_t max_size) { std::snprintf(message, max_size, "%s", last_message()); }

@@ -6,7 +6,12 @@
 #include <functional>
 
 #include "emulator/memory.hpp"
-#include "emulator/runtime.hpp"
+#include "emulator/streams.hpp"
+
+struct cudnnContext {
+  int device;
+  cudaStream_t stream;
+};
 
 namespace weft::emulator {
 

@@ -1,5 +1,6 @@
-// Stands in for cuDNN's convolutions. It takes only what Weft promises: no TF32, and algorithms that repeat bit for
-// bit. With WEFT_EMULATED_CUDNN_DILATES=0 it declines the input's gradient under dilation, as versions before 7.3 did.
+// Stands in for cuDNN's convolutions. It runs only what Weft promises: no TF32, and algorithms that repeat bit for bit.
+// Its heuristics put first those that Weft must pass over. With WEFT_EMULATED_CUDNN_DILATES=0 it declines the input's
+// gradient under dilation, as versions before 7.3 did.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -44,6 +45,25 @@ struct Request {
   int algorithm;
 };
 
+// The algorithms for each result, in the order of the heuristics.
+struct Offer {
+  int algorithm;
+  bool repeats, dilates;
+  std::size_t extra_bytes;  // of workspace
+};
+constexpr std::size_t gigabytes = std::size_t{8} << 30;
+constexpr std::array<std::array<Offer, 3>, 3> offers = {{
+    {{{CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, false, true, 0},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, true, false, gigabytes},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, true, true, 64}}},
+    {{{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3, false, true, 0},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, true, false, gigabytes},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, true, true, 128}}},
+    {{{CUDNN_CONVOLUTION_FWD_ALGO_FFT, true, false, gigabytes},
+      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, true, false, 192},
+      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, true, true, 0}}},
+}};
+
 struct Operands {
   const void *alpha, *beta;
   std::array<const void*, 3> data;  // by Role
@@ -55,7 +75,8 @@ class Problem {
  public:
   explicit Problem(const Request& request)
       : wanted_(request.wanted),
-        algorithm_(request.algorithm),
+        offer_(std::find_if(offers[wanted_].begin(), offers[wanted_].end(),
+                            [&](const Offer& offer) { return offer.algorithm == request.algorithm; })),
         arrays_{Array(request.x), Array(request.w), Array(request.y)} {
     cudnnConvolutionMode_t mode = {};
     cudnnMathType_t maths = {};
@@ -65,44 +86,37 @@ class Problem {
     expect_success(cudnnGetConvolutionMathType(request.convolution, &maths));
     if (mode != CUDNN_CROSS_CORRELATION) refuse(cudaErrorInvalidValue, "only cross-correlation is emulated");
     if (type_ == CUDNN_DATA_FLOAT && maths != CUDNN_FMA_MATH) refuse(cudaErrorInvalidValue, "this would allow TF32");
-    if (!repeats()) refuse(cudaErrorInvalidValue, "algorithm {} may not repeat bit for bit", algorithm_);
     check_arrays(request);
   }
 
   bool is_supported() const {
+    if (offer_ == offers[wanted_].end()) return false;
     if (dilation_ == std::array{1, 1}) return true;
-    if (wanted_ == output) return algorithm_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
-    return wanted_ == weight || setting("WEFT_EMULATED_CUDNN_DILATES", 1) != 0;
+    return offer_->dilates && (wanted_ != input || setting("WEFT_EMULATED_CUDNN_DILATES", 1) != 0);
   }
 
   // Made up, but different for each result.
   std::size_t workspace_bytes() const {
-    const bool needs_none = wanted_ == output && algorithm_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
-    return needs_none ? 0 : arrays_[weight].bytes() + 64 * wanted_;
+    return offer_->extra_bytes == 0 ? 0 : arrays_[weight].bytes() + offer_->extra_bytes;
   }
 
-  void run(const Operands& operands) const {
+  void submit(cudaStream_t stream, const Operands& operands) const {
+    if (!offer_->repeats) refuse(cudaErrorInvalidValue, "algorithm {} may not repeat bit for bit", offer_->algorithm);
     if (is_device_address(operands.alpha) || is_device_address(operands.beta))
       refuse(cudaErrorInvalidValue, "alpha and beta must be on the host");
     if (operands.workspace_bytes < workspace_bytes()) refuse(cudaErrorInvalidValue, "the workspace is too small");
-    if (workspace_bytes() > 0) {
-      check_range(Access::write, operands.workspace, workspace_bytes());
-      std::memset(operands.workspace, 0xff, workspace_bytes());
-    }
-    for (const Role role : {input, weight, output}) {
-      if (reinterpret_cast<std::uintptr_t>(operands.data[role]) % 16 != 0)
+    for (const void* data : operands.data) {
+      if (reinterpret_cast<std::uintptr_t>(data) % 16 != 0)
         refuse(cudaErrorMisalignedAddress, "an array is not aligned to 16 bytes");
-      if (role != wanted_) check_range(Access::read, operands.data[role], arrays_[role].bytes());
     }
-    ++totals().launches;
-    type_ == CUDNN_DATA_FLOAT ? compute<float>(operands) : compute<double>(operands);
+    type_ == CUDNN_DATA_FLOAT ? submit_as<float>(stream, operands) : submit_as<double>(stream, operands);
   }
 
  private:
-  bool repeats() const {
-    if (wanted_ == input) return algorithm_ != CUDNN_CONVOLUTION_BWD_DATA_ALGO_0;
-    return wanted_ == output ||
-           (algorithm_ != CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 && algorithm_ != CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3);
+  template <class T>
+  void submit_as(cudaStream_t stream, const Operands& operands) const {
+    const T alpha = *static_cast<const T*>(operands.alpha), beta = *static_cast<const T*>(operands.beta);
+    enqueue_library_call(stream, "a convolution", [=, *this] { compute(operands, alpha, beta); });
   }
 
   void check_arrays(const Request& request) const {
@@ -137,10 +151,17 @@ class Problem {
   }
 
   template <class T>
-  void compute(const Operands& operands) const {
-    std::vector<double> sums(arrays_[wanted_].size());
+  void compute(const Operands& operands, T alpha, T beta) const {
+    if (workspace_bytes() > 0) {
+      check_range(Access::write, operands.workspace, workspace_bytes());
+      std::memset(operands.workspace, 0xff, workspace_bytes());
+    }
+    for (const Role role : {input, weight, output}) {
+      if (role != wanted_) check_range(Access::read, operands.data[role], arrays_[role].bytes());
+    }
+    std::vector<T> sums(arrays_[wanted_].size());
     const auto add = [&](const std::array<std::size_t, 3>& places) {
-      double product = 1;
+      T product = 1;
       for (const Role role : {input, weight, output}) {
         if (role != wanted_) product *= static_cast<const T*>(operands.data[role])[places[role]];
       }
@@ -152,16 +173,14 @@ class Problem {
         for_each_term(plane / y.c, plane % y.c, pixel / y.w, pixel % y.w, add);
     }
 
-    const T alpha = *static_cast<const T*>(operands.alpha), beta = *static_cast<const T*>(operands.beta);
     auto* result = static_cast<T*>(const_cast<void*>(operands.data[wanted_]));
     if (beta != 0) check_range(Access::read, result, arrays_[wanted_].bytes());
     check_range(Access::write, result, arrays_[wanted_].bytes());
-    for (std::size_t i = 0; i < sums.size(); ++i)
-      result[i] = static_cast<T>(alpha * sums[i] + (beta != 0 ? beta * result[i] : 0));
+    for (std::size_t i = 0; i < sums.size(); ++i) result[i] = alpha * sums[i] + (beta != 0 ? beta * result[i] : 0);
   }
 
   Role wanted_;
-  int algorithm_;
+  const Offer* offer_;
   std::array<Array, 3> arrays_;
   cudnnDataType_t type_ = {};
   std::array<int, 2> padding_ = {}, stride_ = {}, dilation_ = {};
@@ -184,7 +203,24 @@ cudnnStatus_t find_workspace(cudnnHandle_t handle, const Request& request, std::
 }
 
 cudnnStatus_t convolve(cudnnHandle_t handle, const Request& request, const Operands& operands) {
-  return with_problem(handle, request, [&](const Problem& problem) { problem.run(operands); });
+  return with_problem(handle, request, [&](const Problem& problem) { problem.submit(handle->stream, operands); });
+}
+
+template <class Result>
+cudnnStatus_t list_offers(cudnnHandle_t handle, Request request, int most, int* count, Result* results) {
+  return cudnn_call(handle, [&] {
+    *count = std::min(most, static_cast<int>(offers[request.wanted].size()));
+    for (int i = 0; i < *count; ++i) {
+      const Offer& offer = offers[request.wanted][i];
+      request.algorithm = offer.algorithm;
+      const Problem problem(request);
+      results[i] = {};
+      results[i].algo = static_cast<decltype(Result::algo)>(offer.algorithm);
+      results[i].status = problem.is_supported() ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
+      results[i].memory = problem.workspace_bytes();
+      results[i].determinism = offer.repeats ? CUDNN_DETERMINISTIC : CUDNN_NON_DETERMINISTIC;
+    }
+  });
 }
 
 }  // namespace
@@ -193,6 +229,29 @@ cudnnStatus_t convolve(cudnnHandle_t handle, const Request& request, const Opera
 using namespace weft::emulator;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
+                                                     cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t settings,
+                                                     cudnnTensorDescriptor_t y, int most, int* count,
+                                                     cudnnConvolutionFwdAlgoPerf_t* results) {
+  return list_offers(handle, {output, x, w, y, settings, 0}, most, count, results);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnnHandle_t handle, cudnnFilterDescriptor_t w,
+                                                          cudnnTensorDescriptor_t y,
+                                                          cudnnConvolutionDescriptor_t settings,
+                                                          cudnnTensorDescriptor_t x, int most, int* count,
+                                                          cudnnConvolutionBwdDataAlgoPerf_t* results) {
+  return list_offers(handle, {input, x, w, y, settings, 0}, most, count, results);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
+                                                            cudnnTensorDescriptor_t y,
+                                                            cudnnConvolutionDescriptor_t settings,
+                                                            cudnnFilterDescriptor_t w, int most, int* count,
+                                                            cudnnConvolutionBwdFilterAlgoPerf_t* results) {
+  return list_offers(handle, {weight, x, w, y, settings, 0}, most, count, results);
+}
+
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
                                                       cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t settings,
                                                       cudnnTensorDescriptor_t y, cudnnConvolutionFwdAlgo_t algorithm,

@@ -119,12 +119,12 @@ struct Call {
   Call(cudnnRNNDescriptor_t descriptor, const std::int32_t* device_lengths, cudnnRNNDataDescriptor_t x_descriptor,
        cudnnRNNDataDescriptor_t y_descriptor, cudnnTensorDescriptor_t state, std::size_t weight_bytes, void* work,
        std::size_t given_work_bytes)
-      : layer(descriptor),
+      : device_lengths(device_lengths),
+        work(work),
+        layer(descriptor),
         x(layer, x_descriptor, layer.inputs),
         y(layer, y_descriptor, layer.directions * layer.hidden) {
     require(x.steps == y.steps && x.lengths == y.lengths, "the input and the output have different lengths");
-    check_range(Access::read, device_lengths, x.size * sizeof(int));
-    require(std::equal(x.lengths.begin(), x.lengths.end(), device_lengths), "the device's lengths differ");
     cudnnDataType_t type = {};
     int rank = 0;
     std::vector<int> extents(3), strides(3);
@@ -133,8 +133,17 @@ struct Call {
                 strides == std::vector{x.size * layer.hidden, layer.hidden, 1},
             "the state does not fit the layer");
     require(weight_bytes >= layer.bytes(layer.weights()) && given_work_bytes >= work_bytes, "a space is too small");
-    check_range(Access::write, work, work_bytes);
-    ++totals().launches;
+  }
+
+  // Queues compute(*this). The device's lengths are read only then.
+  template <class Compute>
+  void submit(cudnnHandle_t handle, const Compute& compute) const {
+    enqueue_library_call(handle->stream, "a recurrent layer", [*this, compute] {
+      check_range(Access::read, device_lengths, x.size * sizeof(int));
+      require(std::equal(x.lengths.begin(), x.lengths.end(), device_lengths), "the device's lengths differ");
+      check_range(Access::write, work, work_bytes);
+      compute(*this);
+    });
   }
 
   long state_count() const { return long{layer.directions} * x.size * layer.hidden; }
@@ -151,6 +160,8 @@ struct Call {
     return layer.read(reserve, count, 1);
   }
 
+  const std::int32_t* device_lengths;
+  void* work;
   Layer layer;
   Batch x, y;
 };
@@ -272,13 +283,14 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t network
                               void* c_out, size_t weight_bytes, const void* weights, size_t work_size, void* work,
                               size_t reserve_size, void* reserve) {
   return cudnn_call(handle, [&] {
-    const Call call(network, lengths, x_form, y_form, h_form, weight_bytes, work, work_size);
-    const Values inputs = call.layer.read(x, call.x.count());
-    const Evaluation result(call, inputs, h_in, c_in, weights);
-    call.layer.write(result.values(result.y), y);
-    call.layer.write(result.values(result.h), h_out);
-    if (call.layer.cell == CUDNN_LSTM) call.layer.write(result.values(result.c), c_out);
-    if (mode == CUDNN_FWD_MODE_TRAINING) call.keep(after_forward, inputs, reserve, reserve_size);
+    Call(network, lengths, x_form, y_form, h_form, weight_bytes, work, work_size).submit(handle, [=](const Call& call) {
+      const Values inputs = call.layer.read(x, call.x.count());
+      const Evaluation result(call, inputs, h_in, c_in, weights);
+      call.layer.write(result.values(result.y), y);
+      call.layer.write(result.values(result.h), h_out);
+      if (call.layer.cell == CUDNN_LSTM) call.layer.write(result.values(result.c), c_out);
+      if (mode == CUDNN_FWD_MODE_TRAINING) call.keep(after_forward, inputs, reserve, reserve_size);
+    });
   });
 }
 
@@ -290,20 +302,21 @@ cudnnStatus_t cudnnRNNBackwardData_v8(cudnnHandle_t handle, cudnnRNNDescriptor_t
                                       void* d_c_in, size_t weight_bytes, const void* weights, size_t work_size,
                                       void* work, size_t reserve_size, void* reserve) {
   return cudnn_call(handle, [&] {
-    const Call call(network, lengths, x_form, y_form, h_form, weight_bytes, work, work_size);
     require(y != nullptr && d_y != nullptr && d_x != nullptr, "y, dy and dx may not be null");
-    check_range(Access::read, y, call.layer.bytes(call.y.count()));
-    Evaluation result(call, call.kept(after_forward, call.x.count(), reserve), h_in, c_in, weights);
-    result.seed(result.y, d_y);
-    result.seed(result.h, d_h_out);
-    if (call.layer.cell == CUDNN_LSTM) result.seed(result.c, d_c_out);
-    result.n.differentiate();
-    Values of_x = result.gradients(result.x);
-    for (long i = 0; i < call.x.count(); ++i) of_x[i] = call.x.is_padding(i) ? NAN : of_x[i];
-    call.layer.write(of_x, d_x);
-    call.layer.write(result.gradients(result.first_h), d_h_in);
-    if (call.layer.cell == CUDNN_LSTM) call.layer.write(result.gradients(result.first_c), d_c_in);
-    call.keep(after_backward_data, result.gradients(result.weights), reserve, reserve_size);
+    Call(network, lengths, x_form, y_form, h_form, weight_bytes, work, work_size).submit(handle, [=](const Call& call) {
+      check_range(Access::read, y, call.layer.bytes(call.y.count()));
+      Evaluation result(call, call.kept(after_forward, call.x.count(), reserve), h_in, c_in, weights);
+      result.seed(result.y, d_y);
+      result.seed(result.h, d_h_out);
+      if (call.layer.cell == CUDNN_LSTM) result.seed(result.c, d_c_out);
+      result.n.differentiate();
+      Values of_x = result.gradients(result.x);
+      for (long i = 0; i < call.x.count(); ++i) of_x[i] = call.x.is_padding(i) ? NAN : of_x[i];
+      call.layer.write(of_x, d_x);
+      call.layer.write(result.gradients(result.first_h), d_h_in);
+      if (call.layer.cell == CUDNN_LSTM) call.layer.write(result.gradients(result.first_c), d_c_in);
+      call.keep(after_backward_data, result.gradients(result.weights), reserve, reserve_size);
+    });
   });
 }
 
@@ -314,15 +327,16 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t handle, cudnnRNNDescripto
                                          void* d_weights, size_t work_size, void* work, size_t /*reserve_size*/,
                                          void* reserve) {
   return cudnn_call(handle, [&] {
-    const Call call(network, lengths, x_form, y_form, h_form, weight_bytes, work, work_size);
     require(mode == CUDNN_WGRAD_MODE_ADD, "only CUDNN_WGRAD_MODE_ADD is supported");
-    check_range(Access::read, x, call.layer.bytes(call.x.count()));
-    check_range(Access::read, y, call.layer.bytes(call.y.count()));
-    if (h_in != nullptr) check_range(Access::read, h_in, call.layer.bytes(call.state_count()));
-    Values sums = call.layer.read(d_weights, call.layer.weights());
-    const Values added = call.kept(after_backward_data, call.layer.weights(), reserve);
-    std::transform(sums.begin(), sums.end(), added.begin(), sums.begin(), std::plus<>());
-    call.layer.write(sums, d_weights);
+    Call(network, lengths, x_form, y_form, h_form, weight_bytes, work, work_size).submit(handle, [=](const Call& call) {
+      check_range(Access::read, x, call.layer.bytes(call.x.count()));
+      check_range(Access::read, y, call.layer.bytes(call.y.count()));
+      if (h_in != nullptr) check_range(Access::read, h_in, call.layer.bytes(call.state_count()));
+      Values sums = call.layer.read(d_weights, call.layer.weights());
+      const Values added = call.kept(after_backward_data, call.layer.weights(), reserve);
+      std::transform(sums.begin(), sums.end(), added.begin(), sums.begin(), std::plus<>());
+      call.layer.write(sums, d_weights);
+    });
   });
 }
 

@@ -1,70 +1,14 @@
 // The emulator must refuse each planted fault, say why, and accept its corrected twin.
-#include <cublas_v2.h>
-#include <cuda_runtime.h>
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
-#include <numeric>
 #include <thread>
-#include <vector>
 
+#include "emulator/fixture.hpp"
 #include "emulator/memory.hpp"
-#include "emulator/planted.hpp"
-#include "kernels/cuda/context.hpp"
 #include "kernels/cuda/radix_sort.hpp"
 
 namespace weft::emulator {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
-
-std::string outcome(cudaError_t status) { return cudaGetErrorString(status); }
-std::string outcome(cublasStatus_t status) {
-  return status == CUBLAS_STATUS_SUCCESS ? "no error" : cublasGetStatusString(status);
-}
-
-#define EXPECT_ACCEPTED(call) EXPECT_EQ(outcome(call), "no error")
-#define EXPECT_REFUSED(call, complaint) EXPECT_THAT(outcome(call), HasSubstr(complaint))
-
-class Emulator : public testing::Test {
- protected:
-  Emulator() {
-    EXPECT_ACCEPTED(cudaSetDevice(0));
-    EXPECT_ACCEPTED(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    std::iota(counting.begin(), counting.end(), 0);
-    scene = {false, upload(counting), allocate<int>(planted_count), counting.data(), upload(counting)};
-    EXPECT_ACCEPTED(cudaFree(const_cast<int*>(scene.freed)));
-  }
-
-  template <class T>
-  T* allocate(std::size_t count) {
-    T* block = nullptr;
-    EXPECT_ACCEPTED(cudaMalloc(&block, count * sizeof(T)));
-    return block;
-  }
-
-  template <class T>
-  T* upload(const std::vector<T>& values) {
-    T* block = allocate<T>(values.size());
-    EXPECT_ACCEPTED(cudaMemcpyAsync(block, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice, stream));
-    return block;
-  }
-
-  template <class T>
-  std::vector<T> download(const T* block, std::size_t count) {
-    std::vector<T> values(count);
-    EXPECT_ACCEPTED(cudaMemcpyAsync(values.data(), block, count * sizeof(T), cudaMemcpyDeviceToHost, stream));
-    return values;
-  }
-
-  // Copies `in` to `out`.
-  cudaError_t copy() { return launch_kernel(planted_faults().front().kernel, scene, stream); }
-
-  cudaStream_t stream = nullptr;
-  std::vector<int> counting = std::vector<int>(planted_count);
-  Scene scene = {};
-};
 
 class Planted : public Emulator, public testing::WithParamInterface<PlantedFault> {};
 
@@ -92,7 +36,15 @@ TEST_F(Emulator, RefusesTheLaunchShapesThatCudaRefuses) {
   EXPECT_REFUSED(launch_kernel(idle, scene, stream, 1, 0), "a block cannot be");
   EXPECT_REFUSED(launch_kernel(idle, scene, stream, 1, dim3(33, 32)), "a block cannot be");
   EXPECT_REFUSED(launch_kernel(idle, scene, stream, 1, 1, (48 << 10) + 1), "too much shared memory");
-  EXPECT_REFUSED(launch_kernel(idle, scene, nullptr), "default stream");
+  EXPECT_QUEUED(cudaStreamDestroy(stream));
+  EXPECT_REFUSED(launch_kernel(idle, scene, stream), "no such stream");
+}
+
+TEST_F(Emulator, FailsEveryWaitAfterAFault) {
+  scene.faulty = true;
+  EXPECT_QUEUED(copy());
+  for (int wait = 0; wait < 2; ++wait) EXPECT_EQ(cudaStreamSynchronize(stream), cudaErrorIllegalAddress);
+  EXPECT_REFUSED(cudaSuccess, "out of bounds");
 }
 
 TEST_F(Emulator, ChecksCopies) {
@@ -120,13 +72,13 @@ TEST_F(Emulator, ReportsAFullDeviceAndRecovers) {
 
 TEST_F(Emulator, SeesThroughAPool) {
   const std::size_t bytes = planted_count * sizeof(int);
-  weft_mark_device_memory(scene.out, bytes - 1, bytes);
+  weft_mark_device_memory(scene.out, bytes - 1, stream);
   EXPECT_REFUSED(copy(), "out of bounds, at offset 508 of a block of 511 bytes");
-  weft_mark_device_memory(scene.out, bytes, bytes);
+  weft_mark_device_memory(scene.out, bytes, stream);
   EXPECT_ACCEPTED(copy());
-  weft_mark_device_memory(scene.in, 0, bytes);
+  weft_mark_device_memory(scene.in, 0, stream);
   EXPECT_REFUSED(copy(), "freed");
-  weft_mark_device_memory(scene.in, bytes, bytes);
+  weft_mark_device_memory(scene.in, bytes, stream);
   EXPECT_REFUSED(copy(), "uninitialised");
 }
 
@@ -153,7 +105,6 @@ TEST_F(Emulator, HoldsCallersToTheContractOfCublas) {
   const auto multiply = [&](cublasOperation_t operation, int m, int k, int lda, const float& beta, float* out) {
     return cublasSgemm(handle, operation, CUBLAS_OP_N, m, 1, k, &one, a, lda, b, k, &beta, out, m);
   };
-  EXPECT_REFUSED(multiply(CUBLAS_OP_N, 2, 3, 2, zero, c), "default stream");
   EXPECT_ACCEPTED(cublasSetStream(handle, stream));
   EXPECT_REFUSED(multiply(CUBLAS_OP_N, 2, 3, 1, zero, c), "the leading dimension of A is 1");
   EXPECT_REFUSED(multiply(CUBLAS_OP_N, 2, 3, 3, zero, c), "out of bounds");

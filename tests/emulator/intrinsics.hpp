@@ -7,11 +7,23 @@
 #define __shared__ __attribute__((weak))
 #define __launch_bounds__(...)
 
+#include "emulator/maths.hpp"
+
+// Calls of libm go to maths.cpp instead. The compiler itself joins a sin and a cos into a sincos.
+#define WEFT_REDIRECT(T, name, ...) extern "C" T name(__VA_ARGS__) noexcept asm("weft_device_" #name);
+#define WEFT_REDIRECT_UNARY(name, ...) WEFT_REDIRECT(float, name##f, float) WEFT_REDIRECT(double, name, double)
+#define WEFT_REDIRECT_BINARY(name, ...) \
+  WEFT_REDIRECT(float, name##f, float, float) WEFT_REDIRECT(double, name, double, double)
+WEFT_INEXACT_FUNCTIONS(WEFT_REDIRECT_UNARY, WEFT_REDIRECT_BINARY)
+WEFT_REDIRECT(void, sincosf, float, float*, float*)
+WEFT_REDIRECT(void, sincos, double, double*, double*)
+
 #include <cuda_runtime.h>
 
 #include <cstring>
 #include <tuple>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #include "emulator/threads.hpp"
@@ -23,6 +35,15 @@
 
 inline void __syncthreads(int line = __builtin_LINE()) { weft::emulator::wait_for_block(line); }
 inline void __syncwarp(unsigned mask = ~0U) { weft::emulator::wait_for_lanes(mask); }
+
+// The empty statement hides the product from the compiler, which could otherwise fuse it into a sum.
+template <class T>
+T unfused(T product) {
+  asm("" : "+g"(product));
+  return product;
+}
+inline float __fmul_rn(float a, float b) { return unfused(a * b); }
+inline double __dmul_rn(double a, double b) { return unfused(a * b); }
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source_lane) {
@@ -51,5 +72,5 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
     const Call& own = *static_cast<const Call*>(data);
     std::apply(own.kernel, own.arguments);
   };
-  return weft::emulator::launch({run, &call, sizeof(call), grid, block, shared_bytes, stream});
+  return weft::emulator::launch({typeid(kernel).name(), run, &call, sizeof(call), grid, block, shared_bytes, stream});
 }

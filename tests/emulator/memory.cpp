@@ -17,6 +17,7 @@ namespace {
 constexpr std::size_t alignment = 256;  // as cudaMalloc's
 constexpr std::size_t gap = 1024;       // before and after each block
 constexpr long default_mebibytes = 2048;
+constexpr std::uint8_t whole_cell = (1U << Cell::size) - 1;
 
 struct Allocation {
   std::size_t bytes, usable;
@@ -91,13 +92,28 @@ std::string reason(const void* address, std::size_t bytes) {
                      static_cast<std::ptrdiff_t>(offset - start), block.usable);
 }
 
+bool races_with_another_stream(const Region& region, Access access, const void* address, std::size_t bytes) {
+  if (timeline.unordered.empty()) return false;
+  bool races = false;
+  region.visit(address, bytes, [&](const Cell& cell, std::uint8_t mask) {
+    const auto meets = [&](Access earlier) {
+      const auto kind = static_cast<int>(earlier);
+      return (cell.touched[kind] & mask) != 0 && timeline.is_unordered(cell.times[kind]);
+    };
+    races |= meets(Access::write) || (access == Access::write && meets(Access::read));
+  });
+  return races;
+}
+
 }  // namespace
 
-void Region::reset(const void* address, std::size_t usable, std::size_t bytes) const {
+void Region::reset(const void* address, std::size_t usable, std::size_t bytes, Cell like) const {
   Cell* first = cells + offset_of(address) / Cell::size;
-  Cell* partial = std::fill_n(first, usable / Cell::size, Cell{{}, {}, {}, (1U << Cell::size) - 1, 0});
+  like.usable = whole_cell;
+  Cell* partial = std::fill_n(first, usable / Cell::size, like);
   std::fill(partial, first + (bytes + Cell::size - 1) / Cell::size, Cell{});
-  if (usable % Cell::size != 0) partial->usable = (1U << usable % Cell::size) - 1;
+  like.usable = (1U << usable % Cell::size) - 1;
+  if (like.usable != 0) *partial = like;
 }
 
 const Region& device_memory(int device) { return arena_of(device).region; }
@@ -127,18 +143,30 @@ void release(void* block) {
   arena->region.reset(block, 0, arena->blocks.extract(arena->region.offset_of(block)).mapped().usable);
 }
 
-void mark_usable(void* block, std::size_t usable, std::size_t /*bytes*/) {
+void mark_usable(void* block, std::size_t usable) {
   Arena& arena = *arena_holding(block);
-  std::size_t& known = arena.blocks.at(arena.region.offset_of(block)).usable;
-  arena.region.reset(block, usable, std::max(usable, known));
-  known = usable;
+  const auto found = arena.blocks.find(arena.region.offset_of(block));
+  if (found == arena.blocks.end()) refuse(cudaErrorIllegalAddress, "{} was freed too early", block);
+  const std::size_t known = std::exchange(found->second.usable, usable);
+  const bool races = races_with_another_stream(arena.region, Access::write, block, known);
+  arena.region.reset(block, usable, std::max(usable, known), {{0, timeline.now}, {}, {0, whole_cell}, 0, 0});
+  if (races) refuse(cudaErrorLaunchFailure, "race with another stream at {}", block);
 }
 
 void check_range(Access access, const void* address, std::size_t bytes) {
   const Region& region = device_memory(current_device());
-  bool allowed = region.holds(address, bytes);
-  if (allowed)
-    region.visit(address, bytes, [&](Cell& cell, std::uint8_t mask) { allowed &= admit(access, cell, mask); });
+  if (!region.holds(address, bytes)) throw Fault{cudaErrorIllegalAddress, explain(access, address, bytes)};
+  if (races_with_another_stream(region, access, address, bytes)) {
+    refuse(cudaErrorLaunchFailure, "race with another stream at {}", address);
+  }
+  const auto kind = static_cast<int>(access);
+  bool allowed = true;
+  region.visit(address, bytes, [&](Cell& cell, std::uint8_t mask) {
+    allowed &= admit(access, cell, mask);
+    if (cell.touched[kind] != 0 && timeline.is_unordered(cell.times[kind])) return;  // a cell keeps its first reader
+    cell.times[kind] = timeline.now;
+    cell.touched[kind] = mask;
+  });
   if (!allowed) throw Fault{cudaErrorIllegalAddress, explain(access, address, bytes)};
 }
 

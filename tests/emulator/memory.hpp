@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string>
 
+#include "emulator/streams.hpp"
+
 namespace weft::emulator {
 
 inline constexpr int max_devices = 4;
@@ -16,7 +18,7 @@ enum class Access { read, write };
 struct Cell {
   static constexpr std::size_t size = 4;
 
-  std::uint32_t times[2];    // by Access: that of the last one by a kernel
+  Time times[2];             // by Access: that of the last one
   std::uint16_t threads[2];  // its thread, within the block
   std::uint8_t touched[2];   // its mask
   std::uint8_t usable, written;
@@ -46,8 +48,9 @@ struct Region {
     }
   }
 
-  // Forgets all about a range that starts at a cell, and makes its first bytes usable.
-  void reset(const void* address, std::size_t usable, std::size_t bytes) const;
+  // Forgets all about a range that starts at a cell, and makes its first bytes usable, with the history of
+  // `like`.
+  void reset(const void* address, std::size_t usable, std::size_t bytes, Cell like = {}) const;
 };
 
 // Whether the bytes of `mask` allow an access. A write is noted.
@@ -62,9 +65,11 @@ bool is_device_address(const void* address);
 
 void* allocate(int device, std::size_t bytes);
 void release(void* block);
-void mark_usable(void* block, std::size_t usable, std::size_t bytes);
+// It counts as a write of the block, so another stream that still or already uses the block races with it.
+void mark_usable(void* block, std::size_t usable);
 
-// For a copy or a library call on the current device. Throws a Fault unless admit() holds for the whole range.
+// For a copy or a library call on the current device. Throws a Fault unless admit() holds for the whole range, and
+// no other stream races with it.
 void check_range(Access access, const void* address, std::size_t bytes);
 // Says why an access on the current device was refused.
 std::string explain(Access access, const void* address, std::size_t bytes);

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "emulator/planted.hpp"
 #include "kernels/cuda/pack.cuh"
 
@@ -173,6 +175,13 @@ constexpr PlantedFault faults[] = {
     WEFT_FAULT(source_has_ended, "lane 18 shuffles from lane 19", neighbour),
 };
 
+void evaluate_at_thread(Formula formula, float* values) {
+  float& x = values[in_block()];
+  if (formula == Formula::square_less_one) x = x * x - 1;
+  if (formula == Formula::rounded_square_less_one) x = kernels::cuda::rounded_product(x, x) - 1;
+  if (formula == Formula::exp) x = std::exp(x);
+}
+
 }  // namespace
 
 std::span<const PlantedFault> planted_faults() { return faults; }
@@ -181,6 +190,11 @@ cudaError_t launch_kernel(void (*kernel)(Scene), Scene scene, cudaStream_t strea
                           std::size_t shared_bytes) {
   void* arguments[] = {&scene};
   return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
+}
+
+cudaError_t evaluate(Formula formula, float* values, int count, cudaStream_t stream) {
+  void* arguments[] = {&formula, &values};
+  return cudaLaunchKernel(evaluate_at_thread, 1, count, arguments, 0, stream);
 }
 
 }  // namespace weft::emulator

@@ -30,4 +30,9 @@ std::span<const PlantedFault> planted_faults();
 cudaError_t launch_kernel(void (*kernel)(Scene), Scene scene, cudaStream_t stream, dim3 grid = planted_blocks,
                           dim3 block = planted_threads, std::size_t shared_bytes = planted_threads * sizeof(int));
 
+enum class Formula { square_less_one, rounded_square_less_one, exp };
+
+// In place, in one block.
+cudaError_t evaluate(Formula formula, float* values, int count, cudaStream_t stream);
+
 }  // namespace weft::emulator

@@ -13,9 +13,6 @@ inline constexpr int warp_size = 32;
 inline constexpr int max_threads = 1024;
 inline constexpr std::size_t max_shared_bytes = 48 << 10;
 
-// A clock that ticks wherever accesses become ordered. It may wrap, so compare ages.
-using Time = std::uint32_t;
-
 struct Thread {
   int id;  // within the block
   boost::context::detail::fcontext_t fiber;
@@ -32,7 +29,7 @@ struct Running {
   const Launch* launch;
   Region global, shared;
   Thread* thread;
-  Time now, launch_start, block_start, last_barrier;
+  Time launch_start, block_start, last_barrier;
   bool faulted;
 };
 

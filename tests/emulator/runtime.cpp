@@ -1,19 +1,12 @@
-// Stands in for libcudart. All work is done by the time a call returns.
+// Stands in for libcudart's errors, devices and device memory.
 #include "emulator/runtime.hpp"
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
-#include <list>
-#include <map>
 #include <string_view>
 
 #include "emulator/memory.hpp"
-#include "kernels/cuda/context.hpp"
-
-struct CUstream_st {
-  int device;
-};
+#include "emulator/streams.hpp"
 
 namespace weft::emulator {
 namespace {
@@ -23,27 +16,13 @@ std::mutex mutex;
 Counters all_calls;
 thread_local int device_of_thread = 0;
 thread_local bool device_was_set = false;
+thread_local bool is_inside = false;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local cudaError_t described_error = cudaSuccess;
 thread_local char description[1024];
 
-std::list<CUstream_st>& streams() {
-  static auto& all = *new std::list<CUstream_st>;
-  return all;
-}
-
-// The bytes of each block from cudaHostAlloc.
-std::map<const void*, std::size_t>& pinned_blocks() {
-  static auto& all = *new std::map<const void*, std::size_t>;
-  return all;
-}
-
-bool is_pinned(const void* pointer) {
-  const auto after = pinned_blocks().upper_bound(pointer);
-  if (after == pinned_blocks().begin()) return false;
-  const auto& [start, bytes] = *std::prev(after);
-  return pointer < static_cast<const std::byte*>(start) + bytes;
-}
+// The calls that still find memory of their own, or -1 for all of them.
+std::int64_t calls_until_starved = -1;
 
 bool has_defect(std::string_view name) {
   const char* defect = std::getenv("WEFT_EMULATED_DEFECT");
@@ -56,14 +35,10 @@ void check_device(int device) {
   if (device < 0 || device >= device_count()) refuse(cudaErrorInvalidDevice, "there is no device {}", device);
 }
 
-void check_on_host(const void* pointer) {
-  if (pointer == nullptr || is_device_address(pointer)) refuse(cudaErrorInvalidValue, "{} is not host memory", pointer);
-}
-
 }  // namespace
 
-Entry::Entry() : lock_(mutex) { set_device_memory_open(true); }
-Entry::~Entry() { set_device_memory_open(false); }
+Entry::Entry() : lock_(mutex) { set_device_memory_open(is_inside = true); }
+Entry::~Entry() { set_device_memory_open(is_inside = false); }
 
 cudaError_t report(const Fault& fault) {
   *fmt::format_to_n(description, sizeof(description) - 1, "{}", fault.message).out = '\0';
@@ -72,18 +47,12 @@ cudaError_t report(const Fault& fault) {
 
 const char* last_message() { return description; }
 Counters& totals() { return all_calls; }
-int current_device() { return device_of_thread; }
+int& current_device() { return device_of_thread; }
 bool has_context() { return device_was_set; }
 
-void check_stream(cudaStream_t stream) {
-  if (stream == nullptr) refuse(cudaErrorInvalidResourceHandle, "the default stream does not wait for Weft's stream");
-  if (std::none_of(streams().begin(), streams().end(), [&](const CUstream_st& live) { return &live == stream; })) {
-    refuse(cudaErrorInvalidResourceHandle, "there is no such stream");
-  }
-  if (stream->device != device_of_thread) {
-    refuse(cudaErrorInvalidResourceHandle, "the stream is of device {}, but device {} is current", stream->device,
-           device_of_thread);
-  }
+void need_own_memory() {
+  if (calls_until_starved == 0) refuse(cudaErrorMemoryAllocation, "out of memory");
+  if (calls_until_starved > 0) --calls_until_starved;
 }
 
 long setting(const char* name, long otherwise) {
@@ -95,16 +64,21 @@ long setting(const char* name, long otherwise) {
 
 using namespace weft::emulator;
 
-[[gnu::visibility("default")]] void weft_emulator_counters(Counters* totals) {
+void weft_emulator_counters(Counters* totals) {
   const Entry entry;
   *totals = all_calls;
 }
 
-[[gnu::visibility("default")]] int weft_emulator_device() { return device_of_thread; }
+int weft_emulator_device() { return device_of_thread; }
+bool weft_emulator_is_busy() { return is_inside; }
 
-void weft_mark_device_memory(void* block, std::size_t usable, std::size_t bytes) {
+void weft_emulator_starve(std::int64_t after_calls) {
   const Entry entry;
-  mark_usable(block, usable, bytes);
+  calls_until_starved = after_calls;
+}
+
+void weft_mark_device_memory(void* block, std::size_t usable, cudaStream_t stream) {
+  api_call([&] { enqueue_on_any_device(stream, "the recycling of a block", [=] { mark_usable(block, usable); }); });
 }
 
 // NOLINTBEGIN(readability-identifier-naming): the parameters have the names that NVIDIA's header gives them.
@@ -164,24 +138,6 @@ cudaError_t cudaSetDevice(int device) {
   });
 }
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/) {
-  return api_call([&] { *pStream = &streams().emplace_back(CUstream_st{device_of_thread}); });
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  return api_call([&] {
-    check_stream(stream);
-    streams().remove_if([&](const CUstream_st& live) { return &live == stream; });
-  });
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return api_call([&] {
-    check_stream(stream);
-    ++all_calls.synchronizations;
-  });
-}
-
 cudaError_t cudaMalloc(void** devPtr, std::size_t size) {
   return api_call([&] {
     ++all_calls.allocations;
@@ -189,8 +145,12 @@ cudaError_t cudaMalloc(void** devPtr, std::size_t size) {
   });
 }
 
+// CUDA may wait for the device here, but does not promise to.
 cudaError_t cudaFree(void* devPtr) {
-  return api_call([&] { release(devPtr); });
+  return api_call([&] {
+    release(devPtr);
+    if (calls_until_starved == 0) calls_until_starved = -1;
+  });
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* ptr) {
@@ -201,40 +161,6 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
       attributes->type = cudaMemoryTypeDevice;
       attributes->device = device;
     }
-  });
-}
-
-cudaError_t cudaHostAlloc(void** pHost, std::size_t size, unsigned /*flags*/) {
-  return api_call([&] {
-    constexpr std::size_t alignment = 256;
-    if (posix_memalign(pHost, alignment, size) != 0) refuse(cudaErrorMemoryAllocation, "out of host memory");
-    pinned_blocks()[*pHost] = size;
-  });
-}
-
-cudaError_t cudaFreeHost(void* ptr) {
-  return api_call([&] {
-    if (pinned_blocks().erase(ptr) == 0) refuse(cudaErrorInvalidValue, "{} is not a pinned block", ptr);
-    std::free(ptr);
-  });
-}
-
-cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
-  return api_call([&] {
-    check_stream(stream);
-    if (kind == cudaMemcpyHostToDevice) {
-      check_on_host(src);
-      check_range(Access::write, dst, count);
-      ++all_calls.uploads;
-      if (!is_pinned(src)) ++all_calls.pageable_uploads;
-    } else if (kind == cudaMemcpyDeviceToHost) {
-      check_on_host(dst);
-      check_range(Access::read, src, count);
-      ++all_calls.downloads;
-    } else {
-      refuse(cudaErrorInvalidMemcpyDirection, "only copies between host and device are emulated");
-    }
-    std::memcpy(dst, src, count);
   });
 }
 // NOLINTEND(readability-identifier-naming)

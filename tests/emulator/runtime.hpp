@@ -52,11 +52,15 @@ cudaError_t api_call(const Body& body) {
 
 // These need an Entry.
 Counters& totals();
-int current_device();
+int& current_device();
 bool has_context();  // for certain, since this thread has called cudaSetDevice
-void check_stream(cudaStream_t stream);
+// For a launch or a library call, which may allocate. It refuses if a test has starved them.
+void need_own_memory();
 
 // The number in an environment variable.
 long setting(const char* name, long otherwise);
 
 }  // namespace weft::emulator
+
+// What the back end calls when its pool hands a block out or takes it back. It takes effect in the stream's order.
+extern "C" void weft_mark_device_memory(void* block, std::size_t usable, cudaStream_t stream);

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <bit>
+#include <cstring>
 #include <numeric>
 #include <random>
+#include <vector>
 
 #include "emulator/running.hpp"
 
@@ -102,11 +104,11 @@ void try_to_release(const Thread& leader) {
               [&](int i) { agree &= lanes[i].mask == leader.mask && (lanes[i].source_lane == no_source) == syncs; });
   if (!agree) return;
 
-  if (syncs) ++running.now;
+  if (syncs) ++timeline.now;
   visit_lanes(members, [&](int i) {
     Thread& lane = lanes[i];
     if (syncs) {
-      visit_lanes(members, [&](int other) { lane.synced_with[other] = running.now; });
+      visit_lanes(members, [&](int other) { lane.synced_with[other] = timeline.now; });
     } else if ((members >> lane.source_lane & 1U) != 0) {
       lane.received = lanes[lane.source_lane].offered;
     } else {
@@ -178,7 +180,7 @@ void start_block(std::uint64_t number) {
       block.unstarted.push(id);
     }
   });
-  running.last_barrier = running.block_start = ++running.now;
+  running.last_barrier = running.block_start = ++timeline.now;
   reset_shared_memory(running.launch->shared_bytes);
 }
 
@@ -201,6 +203,18 @@ void run_block(std::uint64_t number) {
          block.at_barrier.size(), block.size, number, block.barrier_line);
 }
 
+void run_grid(Launch launch, const void* call) {
+  launch.call = call;
+  running.launch = &launch;
+  running.global = device_memory(current_device());
+  running.launch_start = timeline.now + 1;
+  running.faulted = false;
+  block.size = static_cast<int>(volume(launch.block));
+  free_stacks.clear();
+  stacks_ever_used = 0;
+  visit_shuffled(volume(launch.grid), run_block);
+}
+
 void check_shape(const Launch& launch) {
   const dim3 grid = launch.grid, shape = launch.block;
   if (volume(grid) == 0 || grid.x > 0x7FFFFFFF || grid.y > 0xFFFF || grid.z > 0xFFFF) {
@@ -220,17 +234,12 @@ void check_shape(const Launch& launch) {
 
 cudaError_t launch(const Launch& launch) {
   return api_call([&] {
-    check_stream(launch.stream);
     check_shape(launch);
+    need_own_memory();
+    std::vector<std::max_align_t> call(launch.call_bytes / sizeof(std::max_align_t) + 1);
+    std::memcpy(call.data(), launch.call, launch.call_bytes);
+    enqueue(launch.stream, launch.name, [launch, call = std::move(call)] { run_grid(launch, call.data()); });
     ++totals().launches;
-    running.launch = &launch;
-    running.global = device_memory(current_device());
-    running.launch_start = running.now + 1;
-    running.faulted = false;
-    block.size = static_cast<int>(volume(launch.block));
-    free_stacks.clear();
-    stacks_ever_used = 0;
-    visit_shuffled(volume(launch.grid), run_block);
   });
 }
 
@@ -257,7 +266,7 @@ void wait_for_block(int line) {
   block.barrier_line = line;
   block.at_barrier.push(running.thread->id);
   if (block.at_barrier.size() == block.size) {
-    running.last_barrier = ++running.now;
+    running.last_barrier = ++timeline.now;
     while (!block.at_barrier.empty()) block.ready.push(block.at_barrier.pop());
   }
   give_way(running.thread);

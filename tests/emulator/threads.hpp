@@ -9,6 +9,7 @@
 namespace weft::emulator {
 
 struct Launch {
+  const char* name;
   void (*run_thread)(const void* call);
   const void* call;  // the kernel and its arguments
   std::size_t call_bytes;
@@ -17,7 +18,7 @@ struct Launch {
   cudaStream_t stream;
 };
 
-// Runs a kernel to its end, or to its first fault.
+// Queues a kernel, which will run to its end or to its first fault.
 cudaError_t launch(const Launch& launch);
 
 // The rest is for device code. None of these four changes during a thread's life.

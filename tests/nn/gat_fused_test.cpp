@@ -107,6 +107,24 @@ DEVICE_TEST(FusedGat, SurvivesLargeScores) {
   }
 }
 
+// The product of such a score and the slope is inexact, and must be rounded alike wherever it is formed.
+template <class Layer>
+void check_lone_edges(Layer layer, const Fields& state) {
+  layer.load_state(state);
+  for (const DType dtype : float_dtypes) {
+    layer.to(dtype);
+    const GpuArray x = make({-1e8, -3e7, -1e20}, {3, 1}, dtype);
+    EXPECT_TRUE(same(layer(Graph(3, arange(3), arange(3)), x), x));
+  }
+}
+
+DEVICE_TEST(FusedGat, GivesALoneEdgeAllTheWeight) {
+  const GpuArray one = ones({1, 1}), att = ones({1, 1, 1});
+  const nn::GATOptions options{.add_self_loops = false, .bias = false};
+  check_lone_edges(nn::GATConv(1, 1, options), {{"att_src", att}, {"att_dst", att * 0}, {"lin.weight", one}});
+  check_lone_edges(nn::GATv2Conv(1, 1, options), {{"att", att}, {"lin_l.weight", one}, {"lin_r.weight", one * 0}});
+}
+
 DEVICE_TEST(FusedGat, HasSecondDerivativesInEveryInputAndWeight) {
   const Graph graph(3, array({0, 1, 1, 2}), array({0, 0, 2, 0}));
   nn::GATConv layer(2, 2, {.heads = 2, .dropout = 0.3, .edge_dim = 1});

@@ -214,6 +214,15 @@ GPU_TEST(Recurrent, ASteadyStepNeverWaits) {
   EXPECT_EQ(counted.allocations, 0);
 }
 
+GPU_TEST(Recurrent, ACellOnManyRowsNeverWaits) {
+  if (!emulator::is_loaded()) GTEST_SKIP() << "needs the emulated GPU";
+  const nn::GRUCell cell(1, 1);
+  const GpuArray x = ones({262'145, 1});
+  const emulator::Counters counted = emulator::count([&] { cell(x, x); });
+  EXPECT_EQ(counted.synchronizations, 0);
+  EXPECT_EQ(counted.uploads, 0);
+}
+
 DEVICE_TEST(Recurrent, RefusesBadArguments) {
   EXPECT_ERROR(ValueError, nn::GRU(2, 0), "GRU: hidden");
   EXPECT_ERROR(ValueError, nn::RNN(2, 3, {.layers = 0}), "RNN: layers");

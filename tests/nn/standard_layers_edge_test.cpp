@@ -182,14 +182,35 @@ CPU_TEST(Convolution, NeverHoldsAllItsPatches) {
 
 GPU_TEST(Convolution, IsComposedWhereCudnnDeclines) {
   if (!emulator::is_loaded()) GTEST_SKIP() << "needs the emulated GPU";
-  const nn::Conv1d layer(2, 2, 2, {.dilation = 2});
-  const GpuArray x = randn({2, 5});
-  const Arrays expected = both_passes(layer, x);
+  nn::Conv1d layer(2, 2, 2, {.dilation = 2});
+  const GpuArray x = randn({2, 37});  // a shape of its own, since cuDNN's answers are remembered
   const Profile profile;
   setenv("WEFT_EMULATED_CUDNN_DILATES", "0", 1);
-  expect_near(both_passes(layer, x), expected, 1e-5);
+  const Arrays found = both_passes(layer, x);
   unsetenv("WEFT_EMULATED_CUDNN_DILATES");
   EXPECT_EQ(profile.calls("convolution", Route::composed), 1);
+  layer.to(Device::cpu());
+  const OnCpu scope;
+  expect_near(found, both_passes(layer, x.to(Device::cpu())), 1e-5);
+}
+
+// The emulated heuristics first offer algorithms that do not repeat, or that ask for 8 GiB.
+GPU_TEST(Convolution, TakesAnAlgorithmWithAModestWorkspace) {
+  const nn::Conv2d layer(4, 4, 3);
+  const GpuArray x = randn({2, 4, 16, 16});
+  const Profile profile;
+  const MemoryMeter meter;
+  const Arrays first = both_passes(layer, x), again = both_passes(layer, x);
+  EXPECT_LT(meter.peak_bytes(), Index{257} << 20);
+  EXPECT_EQ(profile.calls("convolution", Route::composed), 0);
+  expect_near(again, first, 0);
+}
+
+GPU_TEST(Pooling, AnAverageUploadsNothing) {
+  if (!emulator::is_loaded()) GTEST_SKIP() << "needs the emulated GPU";
+  const nn::AvgPool1d layer(3, {.stride = 1, .padding = 1, .count_include_pad = false});
+  const GpuArray x = ones({1, 9});
+  EXPECT_EQ(emulator::count([&] { layer(x); }).uploads, 0);
 }
 
 DEVICE_TEST(Convolution, KeepsTheBitsThatTf32Drops) {
@@ -197,6 +218,14 @@ DEVICE_TEST(Convolution, KeepsTheBitsThatTf32Drops) {
   nn::Conv1d layer(32, 32, 1, {.bias = false});
   layer.load_state({{"weight", ones({32, 32, 1})}});
   EXPECT_TRUE(same(layer(full({32, 32}, fine)), full({32, 32}, 32 * fine)));
+}
+
+// A row of one element always normalises to 0, however the cotangent's product with the weight is rounded.
+DEVICE_TEST(LayerNorm, HasNoGradientInARowOfOne) {
+  nn::LayerNorm layer(1);
+  layer.load_state({{"weight", full({1}, 0.3)}, {"bias", zeros({1})}});
+  const GpuArray x = randn({8, 1}), cotangent = randn({8, 1}) * 1e4;
+  EXPECT_TRUE(same(grad([&](const GpuArray& in) { return sum(layer(in) * cotangent); }, x), zeros({8, 1})));
 }
 
 DEVICE_TEST(Convolution, RefusesBadInput) {

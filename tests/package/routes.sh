@@ -102,17 +102,16 @@ configure_parent() {
 
 # subproject SOURCE. It compiles nothing, so it is quick.
 subproject() {
-  configure_parent "" -DURL=unused "-DFETCHCONTENT_SOURCE_DIR_WEFT=$1" \
-    "-DCMAKE_LIBRARY_OUTPUT_DIRECTORY=$PWD/libraries" -DCMAKE_CXX_VISIBILITY_PRESET=hidden
+  configure_parent "" -DURL=unused "-DFETCHCONTENT_SOURCE_DIR_WEFT=$1" "-DCMAKE_LIBRARY_OUTPUT_DIRECTORY=$PWD/libraries"
   expect "the parent's link command" "$(ninja -C build -t commands -s train)" "/libraries/libweft\.so"
-  refuse "Weft's compile commands" "$(ninja -C build -t commands weft)" -fvisibility=hidden
 }
 
 # fetch_content FOLDER URL COMMIT. FOLDER is kept, so that the next run builds only what has changed.
 fetch_content() {
   cd "$1"
   cp -r "$scratch/trainer" .
-  configure_parent Release "-DURL=$2" "-DTAG=$3" -DWEFT_CUDA=OFF -DWEFT_MPI=OFF -DWEFT_WERROR=ON
+  configure_parent Release "-DURL=$2" "-DTAG=$3" -DWEFT_CUDA=OFF -DWEFT_MPI=OFF -DWEFT_WERROR=ON \
+    -DWEFT_UNITY_BUILD=OFF # so that a missing include shows
   cmake --build build -- -k0
   run_with build build/train
 }

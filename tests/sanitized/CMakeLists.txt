@@ -2,6 +2,7 @@
 file(GLOB partitioning CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/graph/partition/*.cpp")
 add_executable(weft_sanitized_tests partition_test.cpp ${partitioning})
 weft_unity_build(weft_sanitized_tests)
+set_target_properties(weft_sanitized_tests PROPERTIES CXX_VISIBILITY_PRESET default)  # the linker wraps libweft's calls too
 target_compile_options(weft_sanitized_tests PRIVATE -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
 # METIS itself is not instrumented, so the test stands between it and its caller.
 target_link_options(weft_sanitized_tests PRIVATE

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "emulator/counters.hpp"
 #include "weft/array/random.hpp"
 #include "weft/autodiff/tape.hpp"
 #include "weft/base/error.hpp"
@@ -24,6 +25,12 @@ class OnDevice : public testing::Test {
     EXPECT_EQ(recording_tapes(), 0) << "a tape outlived the test";
     stop_all_tapes();
     set_default_device(Device::cpu());
+    try {
+      synchronize(device_);
+    } catch (const DeviceError& error) {
+      ADD_FAILURE() << error.what();
+      if (emulator::is_loaded()) emulator::recover();
+    }
   }
 
   Device device_;

@@ -17,8 +17,9 @@ double ProgramRun::number_after(const std::string& label) const {
   return std::stod(output.substr(place + label.size()));
 }
 
-ProgramRun run_program(const std::string& name, const std::vector<std::string>& arguments) {
-  std::string command = "'" + programs_folder() + "/weft_" + name + "'";
+ProgramRun run_program(const std::string& name, const std::vector<std::string>& arguments,
+                       const std::string& environment) {
+  std::string command = environment + " '" + programs_folder() + "/weft_" + name + "'";
   for (const std::string& argument : arguments) command += " '" + argument + "'";
   FILE* pipe = popen((command + " 2>&1").c_str(), "r");
   if (pipe == nullptr) throw std::runtime_error("cannot run " + command);

@@ -17,8 +17,9 @@ struct ProgramRun {
   double number_after(const std::string& label) const;
 };
 
-// Runs weft_NAME, which lies beside the tests' own program.
-ProgramRun run_program(const std::string& name, const std::vector<std::string>& arguments = {});
+// Runs weft_NAME, which lies beside the tests' own program. `environment` is as a shell takes it: "A=1 B=2".
+ProgramRun run_program(const std::string& name, const std::vector<std::string>& arguments = {},
+                       const std::string& environment = "");
 
 }  // namespace weft::test
 

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <string>
 
+#include "io/scratch.hpp"
 #include "support/programs.hpp"
 #include "support/test.hpp"
 #include "weft/io/npy.hpp"
@@ -42,6 +43,24 @@ TEST(Demo, NamesAMissingArray) {
 TEST(Demo, LearnsCora) {
   SKIP_WITHOUT_DATA();
   EXPECT_GE(mean_accuracy("cora", 1), 81);
+}
+
+// Both devices draw the same weights and dropout masks. A step moves the losses by a thousand times the tolerance.
+GPU_TEST(DemoOnGpu, GivesTheCpusFirstLossesOnCora) {
+  SKIP_WITHOUT_DATA();
+  const auto losses_on = [](const std::string& device) {
+    const Scratch scratch;
+    const std::string path = scratch.path("losses.npz");
+    const ProgramRun run =
+        run_program("demo", {data_path("planetoid/cora.npz"), "0", "5", path}, "WEFT_DEVICE=" + device);
+    EXPECT_TRUE(mentions(run.output, {"% on " + device_name(device == "gpu" ? Device::gpu() : Device::cpu())}));
+    return load_npz(path);
+  };
+  const Fields expected = losses_on("cpu"), found = losses_on("gpu");
+  for (const std::string name : {"training loss", "validation loss"}) {
+    ASSERT_EQ(found.at(name).size(), 5);
+    EXPECT_LT(max(abs(found.at(name) - expected.at(name))).item<double>(), 1e-6) << name;
+  }
 }
 
 // PyG reaches 83.2% and 70.8% on the same files.

@@ -42,7 +42,7 @@ struct RawBuffer {
 
 /// An array over a buffer, without a copy. Weft never writes to it and remembers nothing about its values, so they may
 /// change between uses, but not between an op and its backward pass. A boolean is a byte that holds 0 or 1.
-/// On a GPU, work that fills the buffer must have finished, or be queued on cuda_stream.
+/// On a GPU, work that fills the buffer must have finished, or be queued in order with cuda_stream.
 GpuArray wrap(const RawBuffer& buffer);
 /// The same, for a row-major buffer whose dtype follows T.
 template <class T>
@@ -63,11 +63,12 @@ const T* data_of(const GpuArray& x) {
 template <class T>
 const T* data_of(const GpuArray&& x) = delete;
 
-/// A new array, whose row-major elements `fill` writes, at once or through work that it queues on cuda_stream.
-/// It is not called if there are none.
+/// A new array, whose row-major elements `fill` writes, at once or through work that it queues in order with
+/// cuda_stream. It is not called if there are none.
 GpuArray make_array(const Shape& shape, DType dtype, Device device, const std::function<void(void*)>& fill);
 
-/// The cudaStream_t on which all of Weft's work for a GPU is queued.
+/// The cudaStream_t on which all of Weft's work for a GPU is queued. CUDA's legacy default stream, and so cudaMemcpy,
+/// runs in order with it.
 CUstream_st* cuda_stream(Device device);
 
 }  // namespace weft

@@ -17,8 +17,9 @@ Device default_device();
 void set_default_device(Device device);
 /// A description for people, such as the model of a GPU.
 std::string device_name(Device device);
-/// Waits for the work queued on every GPU in use.
+/// Waits for the work queued on every GPU in use, or on one device, whatever its stream.
 void synchronize();
+void synchronize(Device device);
 
 /// The threads that an op on the CPU may use: OpenMP's number, as OMP_NUM_THREADS gives it, until it is set here.
 int num_threads();

@@ -27,13 +27,14 @@ int count_gpus() {
 
 const Backend& open_gpu(int ordinal) {
   Context& context = *new Context(ordinal);
+  const Cudnn& cudnn = make_cudnn(context);
   const CopyKernels& copies = make_copies(context);
   const ReductionKernels& reductions = make_reductions(context);
   return *new Backend{.name = context.name(),
                       .memory = context,
                       .pool = context.pool(),
                       .attention = make_attention(context, reductions),
-                      .convolution = make_convolution(context),
+                      .convolution = make_convolution(context, cudnn),
                       .copies = copies,
                       .elementwise = make_elementwise(context),
                       .indexing = make_indexing(context, copies),
@@ -41,7 +42,7 @@ const Backend& open_gpu(int ordinal) {
                       .normalization = make_normalization(context),
                       .optimizer = make_optimizer(context),
                       .random = make_random(context),
-                      .recurrent = make_recurrent(context, copies),
+                      .recurrent = make_recurrent(context, cudnn, copies),
                       .reductions = reductions,
                       .sparse = make_sparse(context)};
 }

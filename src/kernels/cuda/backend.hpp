@@ -6,8 +6,11 @@
 
 namespace weft::kernels::cuda {
 
+struct Cudnn;
+const Cudnn& make_cudnn(Context& context);
+
 const AttentionKernels& make_attention(Context& context, const ReductionKernels& reductions);
-const ConvolutionKernels& make_convolution(Context& context);
+const ConvolutionKernels& make_convolution(Context& context, const Cudnn& cudnn);
 const CopyKernels& make_copies(Context& context);
 const ElementwiseKernels& make_elementwise(Context& context);
 const IndexingKernels& make_indexing(Context& context, const CopyKernels& copies);
@@ -15,7 +18,7 @@ const MatmulKernels& make_matmul(Context& context);
 const NormalizationKernels& make_normalization(Context& context);
 const OptimizerKernels& make_optimizer(Context& context);
 const RandomKernels& make_random(Context& context);
-const RecurrentKernels& make_recurrent(Context& context, const CopyKernels& copies);
+const RecurrentKernels& make_recurrent(Context& context, const Cudnn& cudnn, const CopyKernels& copies);
 const ReductionKernels& make_reductions(Context& context);
 const SparseKernels& make_sparse(Context& context);
 

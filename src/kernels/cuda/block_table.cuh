@@ -5,7 +5,7 @@
 namespace weft::kernels::cuda {
 
 // Many arrays of different sizes in one kernel's arguments. Each gets a block for every `chunk` of its elements.
-template <class Entry, int capacity, int chunk>
+template <class Entry, int most_entries, int chunk>
 class BlockTable {
  public:
   struct Share {
@@ -37,6 +37,10 @@ class BlockTable {
   }
 
  private:
+  // Fewer, if a kernel's arguments cannot hold so many beside a few other values.
+  static constexpr int capacity =
+      std::min<int>(most_entries, (max_argument_bytes - 128) / (sizeof(Entry) + sizeof(unsigned)));
+
   int count_ = 0;
   unsigned first_blocks_[capacity + 1] = {};
   Entry entries_[capacity] = {};

@@ -2,7 +2,6 @@
 
 #include <cxxabi.h>
 
-#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -30,14 +29,6 @@ bool found_room(cudaError_t status, const char* action) {
   return true;
 }
 
-// A lack of memory passes, so it is told apart from the failure of a device.
-[[noreturn]] void fail_call(bool lacks_memory, const char* library, const char* action, const char* reason,
-                            const char* status) {
-  const std::string message = fmt::format("{} cannot {}: {} ({})", library, action, reason, status);
-  if (lacks_memory) throw OutOfMemory(message);
-  throw DeviceError(message);
-}
-
 class PinnedMemory final : public Memory {
  public:
   explicit PinnedMemory(int ordinal) : ordinal_(ordinal) {}
@@ -63,6 +54,12 @@ class PinnedMemory final : public Memory {
 
 std::unique_ptr<Memory> make_pinned_memory(int ordinal) { return std::make_unique<PinnedMemory>(ordinal); }
 
+void fail_call(bool lacks_memory, const char* library, const char* action, const char* reason, const char* status) {
+  const std::string message = fmt::format("{} cannot {}: {} ({})", library, action, reason, status);
+  if (lacks_memory) throw OutOfMemory(message);
+  throw DeviceError(message);
+}
+
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   forget_error();
@@ -74,21 +71,6 @@ void check(cudaError_t status, const std::type_info& kernel) {
   const std::unique_ptr<char, decltype(&std::free)> name(abi::__cxa_demangle(kernel.name(), nullptr, nullptr, nullptr),
                                                          &std::free);
   check(status, fmt::format("run {}", name ? name.get() : kernel.name()).c_str());
-}
-
-void check(cublasStatus_t status, const char* action) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail_call(status == CUBLAS_STATUS_ALLOC_FAILED, "cuBLAS", action, cublasGetStatusString(status),
-            cublasGetStatusName(status));
-}
-
-void check(cudnnStatus_t status, const char* action) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  std::array<char, 512> reason = {};
-  cudnnGetLastErrorString(reason.data(), reason.size());
-  const bool lacks_memory = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-                            status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
-  fail_call(lacks_memory, "cuDNN", action, reason.data(), cudnnGetErrorString(status));
 }
 
 OnDevice::OnDevice(int ordinal) : ordinal_(ordinal) {
@@ -112,32 +94,14 @@ Context::Context(int ordinal) : ordinal_(ordinal), pool_(Device::gpu(ordinal), *
                                          name_, properties.major, properties.minor)
                                  .c_str());
 
+  // A blocking stream runs in order with the default stream, where cudaMemcpy and PyTorch put their work.
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamDefault), "create a stream");
   stream_.reset(stream);
 
   void* staging = nullptr;
   check(cudaHostAlloc(&staging, staging_bytes, cudaHostAllocDefault), "pin host memory");
   staging_.reset(staging);
-
-  // A handle that serves one stream, without atomics, gives the same bits on every run. Default maths excludes TF32.
-  cublasHandle_t cublas = nullptr;
-  check(cublasCreate(&cublas), "start");
-  cublas_.reset(cublas);
-  check(cublasSetStream(cublas, stream), "use the stream");
-  check(cublasSetMathMode(cublas, CUBLAS_DEFAULT_MATH), "turn TF32 off");
-  check(cublasSetAtomicsMode(cublas, CUBLAS_ATOMICS_NOT_ALLOWED), "turn atomics off");
-}
-
-cudnnHandle_t Context::cudnn() {
-  if (cudnn_ == nullptr) {
-    cudnnHandle_t handle = nullptr;
-    check(cudnnCreate(&handle), "start");
-    decltype(cudnn_) owned(handle);
-    check(cudnnSetStream(handle, stream()), "use the stream");
-    cudnn_ = std::move(owned);
-  }
-  return cudnn_.get();
 }
 
 void* Context::allocate(Index bytes) {
@@ -165,8 +129,8 @@ void Context::release(void* block, Index /*bytes*/) noexcept {
   }
 }
 
-void Context::mark_usable(void* block, Index usable, Index bytes) noexcept {
-  if (weft_mark_device_memory != nullptr) weft_mark_device_memory(block, usable, bytes);
+void Context::mark_usable(void* block, Index usable, Index /*bytes*/) noexcept {
+  if (weft_mark_device_memory != nullptr) weft_mark_device_memory(block, usable, stream());
 }
 
 void Context::copy(void* to, const void* from, Index bytes, cudaMemcpyKind direction) {
@@ -201,6 +165,11 @@ void Context::download(void* host, const void* device, Index bytes) {
 void Context::synchronize() {
   const OnDevice on_device(ordinal_);
   check(cudaStreamSynchronize(stream()), "finish the queued work");
+}
+
+void Context::synchronize_device() {
+  const OnDevice on_device(ordinal_);
+  check(cudaDeviceSynchronize(), "finish the queued work");
 }
 
 }  // namespace weft::kernels::cuda

@@ -1,9 +1,7 @@
-// One GPU: its memory, its stream and its library handles.
+// One GPU: its memory and its stream.
 #pragma once
 
-#include <cublas_v2.h>
 #include <cuda_runtime.h>
-#include <cudnn.h>
 
 #include <cstddef>
 #include <memory>
@@ -12,14 +10,16 @@
 #include <typeinfo>
 
 #include "kernels/pool.hpp"
+#include "weft/base/error.hpp"
 
 namespace weft::kernels::cuda {
 
 // Each throws a DeviceError that says what failed and why, unless the status is success.
 void check(cudaError_t status, const char* action);
 void check(cudaError_t status, const std::type_info& kernel);
-void check(cublasStatus_t status, const char* action);
-void check(cudnnStatus_t status, const char* action);
+// A lack of memory passes, so it is an OutOfMemory, and not a DeviceError.
+[[noreturn]] void fail_call(bool lacks_memory, const char* library, const char* action, const char* reason,
+                            const char* status);
 
 // Makes a GPU this thread's current device for a scope.
 class OnDevice {
@@ -48,19 +48,18 @@ class Context final : public Memory {
   // Enough blocks to keep the device busy. Kernels stride over any further work.
   Index max_blocks() const { return max_blocks_; }
 
-  // Checks the status of call(handle), which has the handle to itself.
+  // Runs `call`, which queues work and throws if it cannot, with this GPU as the current device. The driver and the
+  // libraries need memory of their own, which the pool's cache may hold, and do not always say so. After any failure
+  // the cache is therefore emptied, and `call` runs once more.
   template <class Call>
-  void with_cublas(const char* action, const Call& call) {
+  void submit(const Call& call) const {
     const OnDevice on_device(ordinal_);
-    const std::lock_guard lock(cublas_mutex_);
-    check(call(cublas_.get()), action);
-  }
-
-  template <class Call>
-  void with_cudnn(const char* action, const Call& call) {
-    const OnDevice on_device(ordinal_);
-    const std::lock_guard lock(cudnn_mutex_);
-    check(call(cudnn()), action);
+    try {
+      call();
+    } catch (const Error&) {
+      pool_.release_cached();
+      call();
+    }
   }
 
   void* allocate(Index bytes) override;
@@ -69,6 +68,7 @@ class Context final : public Memory {
   void upload(void* device, const void* host, Index bytes) override;
   void download(void* host, const void* device, Index bytes) override;
   void synchronize() override;
+  void synchronize_device() override;
   void* queue() const override { return stream(); }
   bool may_hold(const void* address) const override;
   Pool* pinned_pool() override { return &pinned_pool_; }
@@ -77,20 +77,13 @@ class Context final : public Memory {
   template <class T, auto destroy>
   using Owned = std::unique_ptr<T, std::integral_constant<decltype(destroy), destroy>>;
 
-  cudnnHandle_t cudnn();
   void copy(void* to, const void* from, Index bytes, cudaMemcpyKind direction);
 
   int ordinal_;
   std::string name_;
   Index max_blocks_ = 0;
-  Pool pool_;
+  mutable Pool pool_;
   Owned<CUstream_st, cudaStreamDestroy> stream_;
-
-  std::mutex cublas_mutex_;
-  Owned<cublasContext, cublasDestroy> cublas_;
-
-  std::mutex cudnn_mutex_;
-  Owned<cudnnContext, cudnnDestroy> cudnn_;  // made on first use, which loads much code
 
   std::mutex staging_mutex_;
   Owned<void, cudaFreeHost> staging_;  // pinned; small uploads pass through it, and so need not wait
@@ -106,4 +99,4 @@ cudaError_t find_kernel_image();
 }  // namespace weft::kernels::cuda
 
 // Memory::mark_usable, for a stand-in of the CUDA runtime that checks accesses. Null with the real runtime.
-extern "C" [[gnu::weak]] void weft_mark_device_memory(void* block, std::size_t usable, std::size_t bytes);
+extern "C" [[gnu::weak]] void weft_mark_device_memory(void* block, std::size_t usable, cudaStream_t stream);

@@ -6,9 +6,13 @@
 #include <vector>
 
 #include "base/shapes.hpp"
-#include "kernels/cuda/context.hpp"
+#include "kernels/cuda/library.hpp"
 
 namespace weft::kernels::cuda {
+
+struct Cudnn : Library<cudnnContext, cudnnDestroy> {};
+
+void check(cudnnStatus_t status, const char* action);
 
 // Owns one of cuDNN's descriptors.
 template <class Handle, auto create, auto destroy>

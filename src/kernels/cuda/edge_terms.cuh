@@ -76,6 +76,8 @@ struct TargetScores {
     return of_edges != nullptr ? of_nodes + of_edges[at(in.scores.edge_ids[edge])] : of_nodes;
   }
   __device__ T slope(T score) const { return leaky_slope(score, static_cast<T>(in.scores.negative_slope)); }
+  // The largest one must cancel exactly against the norm's max.
+  __device__ T logit(T score) const { return rounded_product(score, slope(score)); }
 };
 
 template <class T>
@@ -84,7 +86,7 @@ struct FindNorms : TargetScores<T> {
   using TargetScores<T>::TargetScores;
 
   __device__ T load(Id edge) const { return this->score(edge); }
-  __device__ Norm<T> use(Id /*edge*/, T score) const { return Reducer{}.lift(score * this->slope(score), 0); }
+  __device__ Norm<T> use(Id /*edge*/, T score) const { return Reducer{}.lift(this->logit(score), 0); }
   __device__ void store(Norm<T> norm) const { this->in.norms[this->position] = norm; }
 };
 
@@ -95,7 +97,7 @@ struct TargetAttention : TargetScores<T> {
 
   __device__ TargetAttention(const SoftmaxArguments<T>& arguments, Index row, Index column)
       : TargetScores<T>(arguments, row, column), norm(arguments.norms[this->position]) {}
-  __device__ T attention(T score) const { return norm.softmax(score * this->slope(score)); }
+  __device__ T attention(T score) const { return norm.softmax(this->logit(score)); }
 };
 
 template <class T>

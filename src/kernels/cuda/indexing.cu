@@ -252,11 +252,10 @@ class Indexing final : public IndexingKernels {
   static int bits_below(Index limit) { return static_cast<int>(std::bit_width(static_cast<Key>(limit))); }
 
   void sort_pairs(const PairSort& sort) const {
-    const OnDevice on_device(context_.ordinal());
     std::size_t bytes = 0;
-    check(radix_sort(sort, nullptr, bytes, context_.stream()), "plan a sort");
+    context_.submit([&] { check(radix_sort(sort, nullptr, bytes, context_.stream()), "plan a sort"); });
     const Scratch<std::byte> workspace(context_.pool(), std::max(static_cast<Index>(bytes), Index{1}));
-    check(radix_sort(sort, workspace.data(), bytes, context_.stream()), "sort");
+    context_.submit([&] { check(radix_sort(sort, workspace.data(), bytes, context_.stream()), "sort"); });
   }
 
   Context& context_;

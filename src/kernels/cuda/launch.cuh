@@ -12,6 +12,7 @@ namespace weft::kernels::cuda {
 
 inline constexpr int warp_size = 32;
 inline constexpr int max_block_size = 256;
+inline constexpr std::size_t max_argument_bytes = CUDART_VERSION >= 12010 ? 32764 : 4096;
 
 struct Grid {
   Index blocks;
@@ -41,12 +42,19 @@ __global__ void __launch_bounds__(max_block_size, resident_blocks<Kernel>) run(c
 
 template <class Kernel>
 void launch(const Context& context, const Grid& grid, const Kernel& kernel) {
+  static_assert(sizeof(Kernel) <= max_argument_bytes);
   void* arguments[] = {const_cast<Kernel*>(&kernel)};
-  const OnDevice on_device(context.ordinal());
-  check(cudaLaunchKernel(run<Kernel>, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads), arguments,
-                         grid.shared_bytes, context.stream()),
-        typeid(Kernel));
+  context.submit([&] {
+    check(cudaLaunchKernel(run<Kernel>, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads), arguments,
+                           grid.shared_bytes, context.stream()),
+          typeid(Kernel));
+  });
 }
+
+// nvcc fuses a product into the sum that reads it, and so skips its rounding. This one is rounded: use it where a
+// product must cancel exactly against the same product from elsewhere.
+inline __device__ float rounded_product(float a, float b) { return __fmul_rn(a, b); }
+inline __device__ double rounded_product(double a, double b) { return __dmul_rn(a, b); }
 
 extern __shared__ __align__(16) unsigned char dynamic_shared_memory[];
 

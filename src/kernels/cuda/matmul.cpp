@@ -1,9 +1,31 @@
 #include "kernels/matmul.hpp"
 
+#include <cublas_v2.h>
+
 #include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/library.hpp"
 
 namespace weft::kernels::cuda {
 namespace {
+
+using Cublas = Library<cublasContext, cublasDestroy>;
+
+void check_cublas(cublasStatus_t status, const char* action) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail_call(status == CUBLAS_STATUS_ALLOC_FAILED, "cuBLAS", action, cublasGetStatusString(status),
+            cublasGetStatusName(status));
+}
+
+// A handle that serves one stream, without atomics, gives the same bits on every run. Default maths excludes TF32.
+Cublas::Handle open_cublas(cudaStream_t stream) {
+  cublasHandle_t handle = nullptr;
+  check_cublas(cublasCreate(&handle), "start");
+  Cublas::Handle owned(handle);
+  check_cublas(cublasSetStream(handle, stream), "use the stream");
+  check_cublas(cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH), "turn TF32 off");
+  check_cublas(cublasSetAtomicsMode(handle, CUBLAS_ATOMICS_NOT_ALLOWED), "turn atomics off");
+  return owned;
+}
 
 cublasOperation_t operation(const Matrices& matrices) { return matrices.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 
@@ -27,18 +49,16 @@ cublasStatus_t multiply_as(cublasHandle_t handle, const Product& product, void* 
 
 class Matmul final : public MatmulKernels {
  public:
-  explicit Matmul(Context& context) : context_(context) {}
+  explicit Matmul(Context& context) : cublas_(context, open_cublas) {}
 
   void multiply(DType dtype, const Product& product, void* out) const override {
-    context_.with_cublas("multiply matrices", [&](cublasHandle_t handle) {
-      return dtype == DType::float32
-                 ? multiply_as<float, cublasSgemm, cublasSgemmStridedBatched>(handle, product, out)
-                 : multiply_as<double, cublasDgemm, cublasDgemmStridedBatched>(handle, product, out);
-    });
+    const auto gemm = dtype == DType::float32 ? multiply_as<float, cublasSgemm, cublasSgemmStridedBatched>
+                                              : multiply_as<double, cublasDgemm, cublasDgemmStridedBatched>;
+    cublas_.submit([&](cublasHandle_t handle) { check_cublas(gemm(handle, product, out), "multiply matrices"); });
   }
 
  private:
-  Context& context_;
+  Cublas cublas_;
 };
 
 }  // namespace

@@ -100,8 +100,9 @@ struct NormalizeBackward {
       for (const Index column : all.own_columns()) {
         const Elements x = values[column], g = d_out[first + column], weight = all.weight(column);
         for (int i = 0; i < N; ++i) {
-          offsets += g[i] * weight[i];
-          slopes += g[i] * weight[i] * moments.normalized(x[i]);
+          const T d_normalized = rounded_product(g[i], weight[i]);
+          offsets += d_normalized;
+          slopes += d_normalized * moments.normalized(x[i]);
         }
       }
       const auto offset = static_cast<T>(all.mean_from(offsets)), slope = static_cast<T>(all.mean_from(slopes));
@@ -109,7 +110,7 @@ struct NormalizeBackward {
         const Elements x = values[column], g = d_out[first + column], weight = all.weight(column);
         Elements d_x, d_weight;
         for (int i = 0; i < N; ++i) {
-          d_x[i] = (g[i] * weight[i] - offset - slope * moments.normalized(x[i])) * moments.scale;
+          d_x[i] = (rounded_product(g[i], weight[i]) - offset - slope * moments.normalized(x[i])) * moments.scale;
           d_weight[i] = g[i] * moments.normalized(x[i]);
         }
         d_values[first + column] = d_x;

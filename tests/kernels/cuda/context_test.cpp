@@ -4,6 +4,8 @@
 #include "kernels/backend.hpp"
 #include "kernels/copies.hpp"
 #include "kernels/cuda/parity.hpp"
+#include "weft/nn/convolution.hpp"
+#include "weft/nn/recurrent.hpp"
 
 namespace weft::test {
 namespace {
@@ -60,17 +62,49 @@ GPU_TEST(CudaContext, ShowsTheEmulatorWhatThePoolHides) {
   if (!emulator::is_loaded()) GTEST_SKIP() << "real hardware does not notice";
   const kernels::Backend& gpu = kernels::backend(default_device());
   Index* block = nullptr;
+  const auto write = [&](Index count) {
+    gpu.copies.iota(count, block);
+    synchronize();
+  };
   {
     const kernels::Scratch<Index> scratch(gpu.pool, 3);
     block = scratch.data();
-    EXPECT_ERROR(DeviceError, gpu.copies.iota(4, block), "Iota", "out of bounds, at offset 24 of a block of 24 bytes");
-    gpu.copies.iota(3, block);
+    EXPECT_ERROR(DeviceError, write(4), "Iota", "out of bounds, at offset 24 of a block of 24 bytes");
+    emulator::recover();
+    write(3);
   }
-  EXPECT_ERROR(DeviceError, gpu.copies.iota(3, block), "freed");
+  EXPECT_ERROR(DeviceError, write(3), "freed");
+  emulator::recover();
   const kernels::Scratch<Index> recycled(gpu.pool, 3);
   Index first = 0;
   EXPECT_EQ(recycled.data(), block);
   EXPECT_ERROR(DeviceError, gpu.memory.download(&first, block, sizeof(first)), "uninitialised");
+  emulator::recover();
+}
+
+// Each launch and each call of cuBLAS, cuDNN and CUB in turn finds that the cache holds the memory that it needs.
+GPU_TEST(CudaContext, GivesItsCacheToACallThatLacksMemory) {
+  if (!emulator::is_loaded()) GTEST_SKIP() << "only the emulator can starve one call";
+  const nn::Conv1d convolution(2, 2, 2);
+  const nn::LSTM lstm(2, 2);
+  const GpuArray x = sample({3, 2, 3});
+  const auto work = [&] {
+    Tape tape;
+    const GpuArray y = reshape(lstm(convolution(x)).output, {6, 2});
+    const Gradients gradients = tape.gradients(sum(scatter(matmul(y, transpose(y)), argmax(y, 1), 2)));
+    return values(vcat({flatten(gradients[lstm.parameters()[0]]), flatten(gradients[convolution.parameters()[0]])}));
+  };
+  const Values expected = work();
+  const Index calls = emulator::count(work).launches;
+  for (Index call = 0; call < calls; ++call) {
+    zeros({10'000});  // a size that only the cache holds
+    emulator::starve(call);
+    EXPECT_EQ(work(), expected) << "call " << call;
+  }
+  release_cached_memory(x.device());
+  emulator::starve(0);
+  EXPECT_ERROR(OutOfMemory, matmul(x[0], transpose(x[0])), "cuBLAS");
+  emulator::starve(-1);
 }
 
 GPU_TEST(CudaContext, ReachesBeyondTwoBillionElements) {
