@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from workloads import REFERENCES, WORKLOADS
 BENCH = Path(__file__).resolve().parent
 Command = list[str | Path]
 Result = dict[str, float]
+
+failures: list[str] = []
 
 
 def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
@@ -26,14 +29,19 @@ def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
         ("PyG, pyg-lib", options.pyg_lib and is_loader, [options.pyg_lib, BENCH / "peers/loader_peer.py"]),
         ("DGL", options.dgl and name.endswith(("_layer", "sample_epoch")), [options.dgl, BENCH / "peers/dgl_peer.py"]),
     ]
-    flags = ["--device", "cpu" if on_cpu else "cuda", "--seconds", str(options.seconds), name]
+    flags = ["--device", "cpu" if on_cpu or options.peers_on_cpu else "cuda", "--seconds", str(options.seconds), name]
     return {peer: [*command, *flags] for peer, applies, command in offers if applies}
 
 
-def run(side: str, command: Command, device: str) -> Result:
+def run(title: str, is_weft: bool, command: Command, device: str) -> Result:
+    """Empty if the side skips the workload, or fails."""
     environment = {**os.environ, "WEFT_DEVICE": device, "DGLBACKEND": "pytorch", "PYTHONWARNINGS": "ignore"}
-    text = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
-    result: Result = json.loads(text)["benchmarks"][0] if side == "Weft" else json.loads(text.splitlines()[-1])
+    try:
+        text = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        failures.append(f"{title}: {error}")
+        return {}
+    result: Result = json.loads(text)["benchmarks"][0] if is_weft else json.loads(text.splitlines()[-1])
     return result
 
 
@@ -47,7 +55,7 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Result]:
         for side, command in sides.items():
             if side != "Weft" and side in rounds and rounds[side][0]["median_ms"] > 1.5 * fastest:
                 continue
-            if "median_ms" in (result := run(side, command, options.device)):
+            if "median_ms" in (result := run(f"{name} in {side}", side == "Weft", command, options.device)):
                 rounds.setdefault(side, []).append(result)
                 print(f"Timing {name} in {side}: {result['median_ms']:.4g} ms", file=sys.stderr, flush=True)
     return {side: sorted(found, key=lambda each: each["median_ms"])[len(found) // 2] for side, found in rounds.items()}
@@ -56,22 +64,32 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Result]:
 def best_rate(reference: str, options: argparse.Namespace) -> float:
     """Bytes or operations in a millisecond, on whichever side is quicker."""
     work = REFERENCES[reference].bytes_moved + REFERENCES[reference].flops
-    return work / min(result["median_ms"] for result in measure(reference, options).values())
+    return work / min((result["median_ms"] for result in measure(reference, options).values()), default=math.nan)
 
 
 def cells_of(name: str, rates: dict[str, float], options: argparse.Namespace) -> list[str]:
     results, workload = measure(name, options), WORKLOADS[name]
-    ours = results.pop("Weft")
-    goal, memory = (workload.cpu_goal, "process_MB") if options.device == "cpu" else (workload.gpu_goal, "arrays_MB")
+    if not (ours := results.pop("Weft", None)):
+        return [f"`{name}`", "FAILED"]
+    on_gpu = options.device == "gpu"
+    memory = "arrays_MB" if on_gpu else "process_MB"
     reference, work = ("copy", workload.bytes_moved) if workload.bytes_moved else ("matmul", workload.flops)
-    share = f"{work / ours['median_ms'] / rates[reference]:.0%} of {reference}" if work else ""
-    cells = [f"`{name}`", f"{ours['median_ms']:.4g}", f"{ours['first_ms']:.4g}", share, f"{ours[memory]:.0f}"]
+    share = work / ours["median_ms"] / rates[reference]
+    cells = [f"`{name}`", f"{ours['median_ms']:.4g}", f"{ours['first_ms']:.4g}"]
+    cells += [f"{share:.0%} of {reference}" if work else "", f"{ours[memory]:.0f}"]
     if not results:
-        return [*cells, "none given"]
+        return [*cells, "none"]
     peer = min(results, key=lambda side: results[side]["median_ms"])
-    ratio = results[peer]["median_ms"] / ours["median_ms"]
-    cells += [peer, f"{results[peer]['median_ms']:.4g}", f"{results[peer][memory]:.0f}", f"{ratio:.2f}"]
-    return [*cells, "" if goal is None else f"{goal:g}{'' if ratio >= goal else ', missed'}"]
+    ratio, its_memory = results[peer]["median_ms"] / ours["median_ms"], results[peer].get(memory, math.nan)
+    goals: dict[str, bool] = {}
+    if goal := workload.gpu_goal if on_gpu else workload.cpu_goal:
+        goals[f"{goal:g}"] = ratio >= goal
+    if on_gpu and (goal := workload.gpu_share_goal):
+        goals[f"{goal:.0%} of {reference}"] = share >= goal
+    if on_gpu and (goal := workload.gpu_memory_goal):
+        goals[f"{goal:.1%} of its MB"] = ours[memory] <= goal * its_memory
+    verdict = "; ".join(text if is_met else f"{text}, missed" for text, is_met in goals.items())
+    return [*cells, peer, f"{results[peer]['median_ms']:.4g}", f"{its_memory:.0f}", f"{ratio:.2f}", verdict]
 
 
 def markdown(rows: list[list[str]]) -> str:
@@ -85,6 +103,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS))
     parser.add_argument("--weft", type=Path, default=BENCH.parent / "build/release/bin/weft_bench", help="the program")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--peers-on-cpu", action="store_true", help="for a rehearsal on the emulated GPU")
     parser.add_argument("--torch", default=sys.executable, metavar="PYTHON", help="a Python with PyTorch and PyG")
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python with DGL")
     parser.add_argument("--pyg-lib", metavar="PYTHON", help="a Python with PyG and pyg-lib, for the loaders")
@@ -102,20 +121,17 @@ def main() -> int:
     options = parse_options()
     rates = {reference: best_rate(reference, options) for reference in REFERENCES}
     rows = [["Workload", "ms", "First step", "Share", "MB", "Fastest peer", "Its ms", "Its MB", "Ratio", "Goal"]]
-    failed = False
-    for name in options.names or WORKLOADS:
+    on_gpu = [name for name, workload in WORKLOADS.items() if workload.gpu_goal or workload.gpu_share_goal]
+    for name in options.names or (WORKLOADS if options.device == "cpu" else on_gpu):
         if name == "gat_cora" and not os.environ.get("WEFT_DATA_DIR"):
             rows.append([name, "skipped: WEFT_DATA_DIR is unset"])
             continue
-        try:
-            rows.append(cells_of(name, rates, options))
-        except (OSError, subprocess.CalledProcessError) as error:
-            print(error, file=sys.stderr)
-            rows.append([name, "FAILED"])
-            failed = True
+        rows.append(cells_of(name, rates, options))
+        print(f"Timed {' | '.join(rows[-1])}", file=sys.stderr, flush=True)
     print(markdown(rows))
     print(f"\nOn the {options.device}: copy {rates['copy'] / 1e6:.1f} GB/s, matmul {rates['matmul'] / 1e6:.0f} GFLOP/s")
-    return int(failed)
+    print(*(f"FAILED: {failure}\n" for failure in failures), sep="", end="")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ class Workload:
     gpu_goal: float | None = None
     bytes_moved: int = 0  # read plus written
     flops: int = 0
+    gpu_share_goal: float | None = None  # of that bandwidth or rate, in place of a ratio
+    gpu_memory_goal: float | None = None  # the most of the peer's memory that its arrays may take
 
 
 def product_flops(rows: int, depth: int, columns: int) -> int:
@@ -29,10 +31,10 @@ def aggregation_bytes(width: int) -> int:
 REFERENCES = {"copy": Workload(bytes_moved=2 << 26), "matmul": Workload(flops=2 * 2048**3)}
 WORKLOADS = {
     "tape_small": Workload(8, 2),
-    "cat_middle": Workload(4, bytes_moved=2 << 26),
+    "cat_middle": Workload(4, bytes_moved=2 << 26, gpu_share_goal=0.85),
     "cat_many": Workload(2, 3, bytes_moved=2 * 512 * 64 * 128 * FLOAT),
     "gather_rows": Workload(3, 1.5, bytes_moved=3_100_000 * 64 * FLOAT),
-    "gat_layer": Workload(6, 5, bytes_moved=aggregation_bytes(128)),
+    "gat_layer": Workload(6, 5, bytes_moved=aggregation_bytes(128), gpu_memory_goal=1 / 8),
     "gcn_layer": Workload(2, 2, bytes_moved=aggregation_bytes(64)),
     "sage_layer": Workload(1.5, 2, flops=2 * product_flops(NODES, 64, 128)),
     "gat_cora": Workload(3.5, 3, flops=product_flops(2708, 1433, 64) * 2 // 3),

@@ -5,4 +5,5 @@ if(WEFT_CCACHE_PROGRAM)
     set(CMAKE_${language}_COMPILER_LAUNCHER
       env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${WEFT_CCACHE_PROGRAM}")
   endforeach()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>")
 endif()

@@ -38,7 +38,7 @@ endif()
 
 set(WEFT_BUILT_WITH_CUDA true)
 weft_find_library(cudnn cudnn cudnn.h)
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   # Code also runs on the later GPUs of its major version. 90 brings PTX too, which serves all that come after it.
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)

@@ -1,14 +1,15 @@
-# Most of a source's compile time goes into headers and templates that its neighbours share, so a folder's sources are
-# compiled in batches. A name in an unnamed namespace must therefore be unique within its folder.
+# Most of a source's compile time goes into headers and templates that its neighbours share, so the sources under each
+# folder of src/ and tests/ are compiled in batches. A name in an unnamed namespace must be unique under that folder.
+# CMake leaves out the sources that have options of their own, and nvcc's gain too little.
 function(weft_unity_build target)
-  set(largest_batch 14)  # what one edit recompiles
+  set(largest_batch 24)  # what one edit recompiles
   get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET source EXTENSION extension)
-    cmake_path(ABSOLUTE_PATH folder NORMALIZE)
-    file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${folder}")
-    string(MAKE_C_IDENTIFIER "${folder}${extension}" group)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${source}")
+    string(REGEX MATCH "^[^/]*/([^/]*/)?" folder "${folder}")
+    string(MAKE_C_IDENTIFIER "${folder}" group)
     list(APPEND groups ${group})
     list(APPEND sources_of_${group} "${source}")
   endforeach()
@@ -19,7 +20,7 @@ function(weft_unity_build target)
     foreach(source IN LISTS sources_of_${group})
       math(EXPR batch "${position} * ((${count} - 1) / ${largest_batch} + 1) / ${count}")
       math(EXPR position "${position} + 1")
-      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group}_${batch})
+      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group}${batch})
     endforeach()
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)

@@ -11,6 +11,7 @@ packages_for() {
     packaging) echo pkgconf:pkg-config dpkg-dev:dpkg-shlibdeps file:file ;;
     clang) echo clang:clang++ libclang-rt-dev libomp-dev llvm:llvm-symbolizer ;;
     benchmarks) echo libbenchmark-dev ;;
+    xz) echo xz-utils:xz ;;
     python) echo python3:python3 python3-venv git:git ;;
     linters) echo clang-format:clang-format shellcheck:shellcheck ;;
   esac

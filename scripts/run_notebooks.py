@@ -2,11 +2,13 @@
 
 import argparse
 import copy
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -16,7 +18,7 @@ from jupyter_client import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbclient.util import run_sync
-from project import ROOT
+from project import JOBS, ROOT
 
 Node = Any  # a notebook, a cell or an output
 
@@ -80,7 +82,7 @@ def run(notebook: Node, folder: Path) -> str | None:
     whole = nbformat.v4.new_notebook()
     is_set_up = any(cell.source.startswith("#include <weft/notebook.hpp>") for cell in cells[:1])
     whole.cells = cells if is_set_up else [nbformat.v4.new_code_cell(ENABLE_ASSERTS), *cells]
-    manager = AsyncKernelManager(kernel_name="xcpp17")
+    manager = AsyncKernelManager(kernel_name="xcpp17", transport="ipc")  # kernels that start together race for ports
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         run_sync(manager.start_kernel)(cwd=folder, stdout=log, stderr=log)
         fault = execute(NotebookClient(whole, km=manager, timeout=300, record_timing=False), manager)
@@ -137,14 +139,20 @@ def check(path: Path, refresh: bool) -> str | None:
     return None
 
 
-def catches_planted_faults() -> bool:
-    for name, (sources, sign) in PLANTED_FAULTS.items():
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
-        if sign not in (fault := run(notebook, Path.cwd()) or "it passed"):
-            print(f"The check did not recognise {name}: {fault}")
-            return False
-        print(f"The check catches {name}", flush=True)
-    return True
+def catches(name: str) -> bool:
+    sources, sign = PLANTED_FAULTS[name]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
+    caught = sign in (fault := run(notebook, Path.cwd()) or "it passed")
+    print(f"The check catches {name}" if caught else f"The check did not recognise {name}: {fault}", flush=True)
+    return caught
+
+
+def passes(path: Path, refresh: bool) -> bool:
+    start = time.monotonic()
+    fault = check(path, refresh)
+    name = path.relative_to(ROOT) if path.is_relative_to(ROOT) else path
+    print(f"{name}: {f'FAILED: {fault}' if fault else 'ok'} ({time.monotonic() - start:.0f} s)", flush=True)
+    return fault is None
 
 
 def main() -> int:
@@ -155,14 +163,12 @@ def main() -> int:
     parser.add_argument("files", type=Path, nargs="*", metavar="FILE", help="a notebook (default: the project's)")
     arguments = parser.parse_args()
     checks_all = arguments.check and not arguments.files
-    failed = checks_all and not catches_planted_faults()
-    for path in [file.resolve() for file in arguments.files] or TUTORIALS + (TESTS if checks_all else []):
-        start = time.monotonic()
-        fault = check(path, arguments.refresh)
-        name = path.relative_to(ROOT) if path.is_relative_to(ROOT) else path
-        print(f"{name}: {f'FAILED: {fault}' if fault else 'ok'} ({time.monotonic() - start:.0f} s)", flush=True)
-        failed |= fault is not None
-    return int(failed)
+    paths = [file.resolve() for file in arguments.files] or (TESTS if checks_all else []) + TUTORIALS
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # the kernels share the cores
+    with ProcessPoolExecutor(JOBS) as pool:
+        results = [pool.submit(passes, path, arguments.refresh) for path in paths]
+        results += [pool.submit(catches, name) for name in PLANTED_FAULTS if checks_all]
+    return 0 if all(result.result() for result in results) else 1
 
 
 if __name__ == "__main__":

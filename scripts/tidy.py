@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conda import conda_environment
-from project import CACHE, ROOT, digest
+from project import CACHE, JOBS, ROOT, digest
 
 # From version 22 the checks skip the system's headers, where earlier ones spend nearly all their time.
 PACKAGES = ["clang-tools=22.1.0", "clang-22", "llvm-openmp"]
@@ -101,7 +100,7 @@ def check(files: list[Path], build: Path) -> tuple[bool, list[Path]]:
     unit_of = {source: unit for unit in reversed(units) for source in sources_of(unit)}
     chosen = list(dict.fromkeys(unit_of[file] for file in files if file in unit_of))
     unreached = []
-    with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(JOBS) as pool:
         list(pool.map(inputs, chosen))
         for file in (file for file in files if file not in unit_of):
             unit = None if file.suffix in (".cpp", ".cu") else includer(file, chosen, units)

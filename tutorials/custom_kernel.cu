@@ -18,17 +18,17 @@ __global__ void softsign_kernel(const double* x, double* y, Index count) {
 Arrays forward(const Arrays& inputs) {
   const GpuArray x = contiguous(inputs[0]);
   const double* from = data_of<double>(x);
-  Index count = x.size();
+  const Index count = x.size();
   return {make_array(x.shape(), x.dtype(), x.device(), [&](void* to) {
     if (!x.device().is_gpu()) {
       std::transform(from, from + count, static_cast<double*>(to), softsign_of);
       return;
     }
     // On Weft's stream the kernel runs after the ops that made x, and before any that read the result.
-    void* arguments[] = {&from, &to, &count};
+    const cudaLaunchConfig_t config = {64, 256, 0, cuda_stream(x.device()), nullptr, 0};
     cudaError_t status = cudaSetDevice(x.device().ordinal());
     if (status == cudaSuccess)
-      status = cudaLaunchKernel(softsign_kernel, 64, 256, arguments, 0, cuda_stream(x.device()));
+      status = cudaLaunchKernelEx(&config, softsign_kernel, from, static_cast<double*>(to), count);
     if (status != cudaSuccess) throw DeviceError(cudaGetErrorString(status));
   })};
 }

@@ -22,7 +22,7 @@ using kernels::cpu::parallel_for;
 
 constexpr Index most_edges = std::numeric_limits<Id>::max();
 
-GpuArray host_array(const Shape& shape, DType dtype) {
+GpuArray empty_on_host(const Shape& shape, DType dtype) {
   return raw::empty("NeighborSampler", shape, dtype, Device::cpu());
 }
 
@@ -34,8 +34,8 @@ struct EdgesByTarget {
   void build(const detail::Topology& topology) {
     const Index count = topology.num_edges(), rows = topology.num_targets();
     const Id *sources = raw::data<Id>(topology.edges().sources), *targets = raw::data<Id>(topology.edges().targets);
-    offsets = host_array({rows + 1}, DType::int32);
-    edges = host_array({count, 2}, DType::int32);
+    offsets = empty_on_host({rows + 1}, DType::int32);
+    edges = empty_on_host({count, 2}, DType::int32);
     Id* ends = raw::data<Id>(offsets);
     Edge* sorted = raw::data<Edge>(edges);
     std::fill_n(ends, rows + 1, 0);
@@ -214,8 +214,8 @@ DrawnEdges InNeighbors::draw(std::span<const Id> targets, const Draw& draw) cons
                      count);
   }
 
-  DrawnEdges drawn{host_array({total}, DType::int32), host_array({total}, DType::int32),
-                   host_array({total}, DType::int64)};
+  DrawnEdges drawn{empty_on_host({total}, DType::int32), empty_on_host({total}, DType::int32),
+                   empty_on_host({total}, DType::int64)};
   if (total == 0) return drawn;
   Id *sources = raw::data<Id>(drawn.sources), *places = raw::data<Id>(drawn.places);
   auto* edge_ids = raw::data<Index>(drawn.edge_ids);

@@ -60,7 +60,7 @@ DEVICE_TEST(Cat, JoinsHundredsOfPartsInAHandfulOfLaunches) {
     parts.push_back(laid_out(hosts.back(), DType::float32, all_layouts.at(i % 4)));
   }
   EXPECT_TRUE(matches(cat(parts, 1), by_xtensor::cat(hosts, 1)));
-  if (!on_gpu() || !emulator::is_loaded()) return;
+  if (!on_gpu() || !emulator::is_loaded() || !emulator::takes_large_arguments()) return;
   Tape tape;
   for (GpuArray& part : parts) part = tape.watch(part);
   const emulator::Counters cost = emulator::count([&] { tape.gradients(sum(cat(parts, 1))); });

@@ -34,9 +34,9 @@ Index sum_before(Index position) {
 }
 
 // Rows of the large array, or their mirror images.
-class Rows {
+class PatternRows {
  public:
-  explicit Rows(bool mirrored = false) : mirrored_(mirrored) {
+  explicit PatternRows(bool mirrored = false) : mirrored_(mirrored) {
     for (Index i = 0; i < row_length + period; ++i) pattern_.push_back(i % period);
     if (mirrored) std::reverse(pattern_.begin(), pattern_.end());
   }
@@ -52,7 +52,7 @@ class Rows {
 };
 
 // Whether the array holds all the rows: the first at element `first`, and each `stride` elements after the one before.
-testing::AssertionResult has_rows(const GpuArray& x, const Rows& rows, Index first, Index stride) {
+testing::AssertionResult has_rows(const GpuArray& x, const PatternRows& rows, Index first, Index stride) {
   const GpuArray on_host = x.to(Device::cpu());
   const auto* elements = data_of<std::uint8_t>(on_host);
   for (Index row = 0; row < row_count; ++row) {
@@ -76,7 +76,7 @@ void with_large_array(const std::function<void(const GpuArray&)>& check) {
   SKIP_UNLESS_SLOW_TESTS();
   if (on_gpu() && emulator::is_loaded()) GTEST_SKIP() << "too large for the emulated GPU";
   if (available_bytes() < 4 * two_to_31) GTEST_SKIP() << "needs 8 GiB of free memory";
-  const auto fill = [rows = Rows()](void* elements) {
+  const auto fill = [rows = PatternRows()](void* elements) {
     for (Index row = 0; row < row_count; ++row) {
       std::memcpy(static_cast<std::uint8_t*>(elements) + row * row_length, rows[row], row_length);
     }
@@ -93,13 +93,13 @@ DEVICE_TEST(LargeArrays, Cat) {
       const OnRoute scope(route);
       GpuArray joined = cat({mark, flatten(x), mark}, 0);
       ASSERT_EQ(joined.shape(), Shape({element_count + 2}));
-      EXPECT_TRUE(has_rows(joined, Rows(), 1, row_length));
+      EXPECT_TRUE(has_rows(joined, PatternRows(), 1, row_length));
       EXPECT_TRUE(holds(joined[Range(0, element_count + 2, element_count + 1)], {2}, {255, 255}));
       for (const bool mirrored : {false, true}) {
         joined = {};
         joined = cat({mirrored ? flip(x, 1) : x, column}, 1);
         ASSERT_EQ(joined.shape(), Shape({row_count, row_length + 1}));
-        EXPECT_TRUE(has_rows(joined, Rows(mirrored), 0, row_length + 1));
+        EXPECT_TRUE(has_rows(joined, PatternRows(mirrored), 0, row_length + 1));
         EXPECT_TRUE(same(select(joined, 1, row_length), flatten(column)));
       }
     }
@@ -115,10 +115,10 @@ DEVICE_TEST(LargeArrays, Gather) {
       const OnRoute scope(route);
       EXPECT_TRUE(holds(gather(flatten(x), array(far)), {5}, elements_at(far)));
       EXPECT_ERROR(IndexError, gather(flatten(x), array({element_count})), std::to_string(element_count));
-      EXPECT_TRUE(has_rows(gather(x, upwards), Rows(), element_count - row_length, -row_length));
+      EXPECT_TRUE(has_rows(gather(x, upwards), PatternRows(), element_count - row_length, -row_length));
     }
-    EXPECT_TRUE(has_rows(gather(flip(x, {0, 1}), upwards), Rows(true), 0, row_length));
-    EXPECT_TRUE(has_rows(gather(x, leftwards, 1), Rows(true), 0, row_length));
+    EXPECT_TRUE(has_rows(gather(flip(x, {0, 1}), upwards), PatternRows(true), 0, row_length));
+    EXPECT_TRUE(has_rows(gather(x, leftwards, 1), PatternRows(true), 0, row_length));
   });
 }
 

@@ -1,4 +1,4 @@
-find_package(Boost REQUIRED COMPONENTS context)
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
 
 add_library(weft_emulator_settings INTERFACE)
 target_include_directories(weft_emulator_settings INTERFACE .. "${PROJECT_SOURCE_DIR}/include")

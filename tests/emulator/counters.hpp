@@ -64,6 +64,13 @@ inline Counters counters() {
 // What cudaGetDevice would tell the user's own code.
 inline int chosen_device() { return exported<decltype(weft_emulator_device)>("weft_emulator_device")(); }
 
+// Whether a kernel's arguments may take 32 KiB, as from CUDA 12.1, and so name hundreds of arrays.
+inline bool takes_large_arguments() {
+  int version = 0;
+  exported<int(int*)>("cudaDriverGetVersion")(&version);
+  return version >= 12010;
+}
+
 // Makes the devices usable again after a fault.
 inline void recover() { exported<decltype(weft_emulator_recover)>("weft_emulator_recover")(); }
 

@@ -24,14 +24,8 @@ WEFT_REDIRECT(void, sincos, double, double*, double*)
 #include <tuple>
 #include <type_traits>
 #include <typeinfo>
-#include <utility>
 
 #include "emulator/threads.hpp"
-
-#define threadIdx (::weft::emulator::thread_index())
-#define blockIdx (::weft::emulator::block_index())
-#define blockDim (::weft::emulator::block_shape())
-#define gridDim (::weft::emulator::grid_shape())
 
 inline void __syncthreads(int line = __builtin_LINE()) { weft::emulator::wait_for_block(line); }
 inline void __syncwarp(unsigned mask = ~0U) { weft::emulator::wait_for_lanes(mask); }
@@ -55,22 +49,27 @@ T __shfl_sync(unsigned mask, T value, int source_lane) {
   return value;
 }
 
-// More specialised than the overload in cuda_runtime.h, so it takes every launch of a typed kernel.
-template <class... Parameters>
-cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
-                             std::size_t shared_bytes, cudaStream_t stream) {
+// The one in cuda_runtime.h drops the kernel's type, which the emulator needs to pass the arguments.
+#define cudaLaunchKernelEx launch_emulated
+
+template <class... Parameters, class... Arguments>
+cudaError_t launch_emulated(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                            const Arguments&... arguments) {
   static_assert((std::is_trivially_copyable_v<std::decay_t<Parameters>> && ...), "arguments are copied as bytes");
   struct Call {
     void (*kernel)(Parameters...);
     std::tuple<std::decay_t<Parameters>...> arguments;
   };
-  const Call call = [&]<std::size_t... I>(std::index_sequence<I...>) {
-    return Call{kernel, {*static_cast<const std::decay_t<Parameters>*>(arguments[I])...}};
-  }
-  (std::index_sequence_for<Parameters...>{});
+  const Call call{kernel, {arguments...}};
   const auto run = [](const void* data) {
     const Call& own = *static_cast<const Call*>(data);
     std::apply(own.kernel, own.arguments);
   };
-  return weft::emulator::launch({typeid(kernel).name(), run, &call, sizeof(call), grid, block, shared_bytes, stream});
+  return weft::emulator::launch({typeid(kernel).name(), run, &call, sizeof(call), config->gridDim, config->blockDim,
+                                 config->dynamicSmemBytes, config->stream});
 }
+
+#define threadIdx (::weft::emulator::thread_index())
+#define blockIdx (::weft::emulator::block_index())
+#define blockDim (::weft::emulator::block_shape())
+#define gridDim (::weft::emulator::grid_shape())

@@ -188,13 +188,13 @@ std::span<const PlantedFault> planted_faults() { return faults; }
 
 cudaError_t launch_kernel(void (*kernel)(Scene), Scene scene, cudaStream_t stream, dim3 grid, dim3 block,
                           std::size_t shared_bytes) {
-  void* arguments[] = {&scene};
-  return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
+  const cudaLaunchConfig_t config = {grid, block, shared_bytes, stream, nullptr, 0};
+  return cudaLaunchKernelEx(&config, kernel, scene);
 }
 
 cudaError_t evaluate(Formula formula, float* values, int count, cudaStream_t stream) {
-  void* arguments[] = {&formula, &values};
-  return cudaLaunchKernel(evaluate_at_thread, 1, count, arguments, 0, stream);
+  const cudaLaunchConfig_t config = {1, dim3(count), 0, stream, nullptr, 0};
+  return cudaLaunchKernelEx(&config, evaluate_at_thread, formula, values);
 }
 
 }  // namespace weft::emulator

@@ -22,7 +22,7 @@ using boost::context::detail::jump_fcontext;
 using boost::context::detail::make_fcontext;
 using boost::context::detail::transfer_t;
 
-constexpr std::size_t max_parameter_bytes = 32764;
+constexpr std::size_t max_parameter_bytes = CUDART_VERSION >= 12010 ? 32764 : 4096;
 constexpr int no_source = -1;
 
 // Last in, first out, which keeps few stacks in use.

@@ -34,7 +34,7 @@ const std::array<Case, 14> cases{{
 }};
 
 template <class T>
-std::vector<T> samples() {
+std::vector<T> awkward_values() {
   using Limits = std::numeric_limits<T>;
   std::vector<T> positive{0, Limits::infinity(), Limits::quiet_NaN(), Limits::max(), Limits::denorm_min()};
   for (int exponent = Limits::min_exponent - 10; exponent < Limits::max_exponent; ++exponent) {
@@ -49,7 +49,7 @@ std::vector<T> samples() {
 template <class T>
 void check(const Case& tested) {
   constexpr Real ulps = 6;
-  const std::vector<T> inputs = samples<T>(), outputs = tested.function(array(inputs)).template to_vector<T>();
+  const std::vector<T> inputs = awkward_values<T>(), outputs = tested.function(array(inputs)).template to_vector<T>();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Real exact = tested.reference(inputs[i]);
     const auto rounded = static_cast<T>(exact);

@@ -23,7 +23,7 @@ TEST(GraphTutorials, HeteroFindsPlantedCommunities) { EXPECT_GE(accuracy("hetero
 TEST(GraphTutorials, LinkPredictionFindsLinksWithinCommunities) { EXPECT_GE(auc(), 0.65); }
 
 TEST(GraphTutorials, AGatFromPyGPredictsTheSame) {
-  const ProgramRun run = run_program("pyg_gat");
+  const ProgramRun run = run_program("pyg_gat", {source_path("tutorials/pyg_gat")});
   EXPECT_EQ(run.number_after("differ from PyG's "), 0);
   EXPECT_LT(run.number_after("difference in a logit "), 1e-5);
 }

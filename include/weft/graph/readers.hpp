@@ -46,7 +46,7 @@ struct EdgeListOptions {
   /// Of the weights. By default float32, or float64 if one is beyond 2^24, as a timestamp is.
   std::optional<DType> dtype = {};
   /// How the rows are written, where the file leaves that in doubt.
-  CsvOptions format = {};
+  CsvOptions format = CsvOptions();  // nvcc 12.0 crashes on empty braces here
   /// Where the graph's ids and the other arrays go.
   Device device = default_device();
 };

@@ -14,7 +14,7 @@ namespace weft::metis {
 namespace {
 
 // Raise it with any change to the format, or to the parts that a problem gets.
-constexpr Index version = 1;
+constexpr Index cache_version = 1;
 constexpr Index metis_version = METIS_VER_MAJOR * 10'000 + METIS_VER_MINOR * 100 + METIS_VER_SUBMINOR;
 
 // 64-bit FNV-1a. Unlike std::hash, it is the same with every standard library.
@@ -47,7 +47,7 @@ bool fills_every_part(const std::vector<idx_t>& part, idx_t parts) {
 CacheEntry::CacheEntry(const std::string& folder, const UndirectedGraph& graph, idx_t parts, const Method& method)
     : nodes_(graph.num_nodes()),
       parts_(parts),
-      key_{version, metis_version, parts, static_cast<Index>(method.seed), method.recursive} {
+      key_{cache_version, metis_version, parts, static_cast<Index>(method.seed), method.recursive} {
   for (const auto* values : {&graph.offsets, &graph.neighbours, &graph.edge_weights, &graph.node_weights})
     describe(*values, key_);
   path_ = fmt::format("{}/partition-{:016x}.npz", folder, hash_of(key_));

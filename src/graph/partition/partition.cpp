@@ -13,7 +13,7 @@
 namespace weft {
 namespace {
 
-Ids checked_weights(const GpuArray& weights, Index nodes) {
+Ids node_weights_of(const GpuArray& weights, Index nodes) {
   if (is_floating(weights.dtype())) {
     fail<DTypeError>("partition: node_weights must be integers or booleans, not {}; scale and round them",
                      weights.dtype());
@@ -65,7 +65,7 @@ Partition partition(const Graph& graph, Index num_parts, const PartitionOptions&
     fail<ValueError>("partition: cannot cut {} nodes into {} parts; there must be a part, and a node for each", nodes,
                      num_parts);
   }
-  const Ids weights = options.node_weights ? checked_weights(*options.node_weights, nodes) : Ids();
+  const Ids weights = options.node_weights ? node_weights_of(*options.node_weights, nodes) : Ids();
   if (num_parts <= 1) return {zeros({nodes}, DType::int64, graph.device()), std::min(num_parts, nodes), 0};
 
   const std::vector<idx_t> part = cached_or_cut(copy_for_metis(graph, weights), static_cast<idx_t>(num_parts), options);

@@ -7,7 +7,7 @@
 namespace weft::io {
 namespace {
 
-CsvOptions checked(const char* op, const CsvOptions* given) {
+CsvOptions checked_options(const char* op, const CsvOptions* given) {
   if (given == nullptr) return {.header = false};
   const auto is_one_of = [](std::optional<char> c, std::string_view set) { return set.find(*c) != set.npos; };
   if (given->separator && is_one_of(given->separator, given->quotes ? "\"\r\n" : "\r\n")) {
@@ -31,7 +31,7 @@ std::string described(char separator) {
 }  // namespace
 
 Rows::Rows(const char* op, const std::string& path, const CsvOptions* options, Form form)
-    : options_(checked(op, options)),
+    : options_(checked_options(op, options)),
       lines_(op, path, options),
       survey_(io::survey(lines_, options_, form)),
       cells_(survey_.separator, options_.quotes),

@@ -43,12 +43,9 @@ __global__ void __launch_bounds__(max_block_size, resident_blocks<Kernel>) run(c
 template <class Kernel>
 void launch(const Context& context, const Grid& grid, const Kernel& kernel) {
   static_assert(sizeof(Kernel) <= max_argument_bytes);
-  void* arguments[] = {const_cast<Kernel*>(&kernel)};
-  context.submit([&] {
-    check(cudaLaunchKernel(run<Kernel>, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads), arguments,
-                           grid.shared_bytes, context.stream()),
-          typeid(Kernel));
-  });
+  const cudaLaunchConfig_t config = {
+      dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads), grid.shared_bytes, context.stream(), nullptr, 0};
+  context.submit([&] { check(cudaLaunchKernelEx(&config, run<Kernel>, kernel), typeid(Kernel)); });
 }
 
 // nvcc fuses a product into the sum that reads it, and so skips its rounding. This one is rounded: use it where a

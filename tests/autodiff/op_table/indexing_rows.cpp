@@ -41,7 +41,7 @@ Host nonzero_positions(const Host& x) {
   return {{positions.size()}, positions};
 }
 
-void add_scatter(Rows& rows, Reduce reduce, const std::string& name, Fold fold, const Gives& gives) {
+void add_scatter_rows(Rows& rows, Reduce reduce, const std::string& name, Fold fold, const Gives& gives) {
   const auto add = [&](const Shape& source, const Shape& index, int axis) {
     const Call call{name + " along axis " + std::to_string(axis),
                     [=](Operands& in) { return scatter(in[0], in[1], 3, reduce, axis); }};
@@ -69,10 +69,10 @@ Rows indexing_rows() {
       {"gather_nd", CALL(gather_nd(in[0], in[1])), {data({3, n}), indices({2, 2, 1}, 3)}, HOST(at_coordinates(in))},
       {"nonzero", CALL(nonzero(in[0])), {data({n})}, HOST(nonzero_positions(in[0])), always(DType::int64)},
   };
-  add_scatter(rows, Reduce::sum, "sum", sum_of, counted);
-  add_scatter(rows, Reduce::mean, "mean", mean_or_zero, floating);
-  add_scatter(rows, Reduce::max, "max", max_of, kept);
-  add_scatter(rows, Reduce::min, "min", min_of, kept);
+  add_scatter_rows(rows, Reduce::sum, "sum", sum_of, counted);
+  add_scatter_rows(rows, Reduce::mean, "mean", mean_or_zero, floating);
+  add_scatter_rows(rows, Reduce::max, "max", max_of, kept);
+  add_scatter_rows(rows, Reduce::min, "min", min_of, kept);
   return rows;
 }
 

@@ -1,4 +1,5 @@
 #include "kernels/cuda/parity.hpp"
+#include "support/programs.hpp"
 #include "weft/nn/gat_conv.hpp"
 
 namespace weft::test {
@@ -62,6 +63,25 @@ GPU_TEST(CudaAttention, TakesDegreesAroundTheLengthOfAPiece) {
                           }))
         << "degree " << degree;
   }
+}
+
+// Each end has a hub of about 150,000 edges.
+Graph large_skewed_graph() { return skewed_graph(1'000, 1'500'000); }
+
+GPU_TEST(LargeGraphs, AttendOverHubs) {
+  SKIP_UNLESS_SLOW_TESTS();
+  const nn::GATOptions options = {.heads = 2, .dropout = 0.3};
+  EXPECT_TRUE(as_on_cpu(tolerance(DType::float64), [&] { return step(large_skewed_graph(), 4, options, DType::float64); }));
+}
+
+GPU_TEST(LargeGraphs, GatherAndScatterOverHubs) {
+  SKIP_UNLESS_SLOW_TESTS();
+  EXPECT_TRUE(as_on_cpu(tolerance(DType::float32), [] {
+    const Graph graph = large_skewed_graph();
+    const GpuArray messages = gather(sample({graph.num_nodes(), 4}), graph.sources());
+    return Arrays{scatter(messages, graph.targets(), graph.num_nodes()),
+                  scatter(messages, graph.targets(), graph.num_nodes(), Reduce::max)};
+  }));
 }
 
 GPU_TEST(CudaAttention, TakesEveryOption) {

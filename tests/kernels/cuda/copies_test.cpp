@@ -66,6 +66,7 @@ GPU_TEST(CudaCopies, CatTakesMorePartsThanOneLaunchHolds) {
 
 GPU_TEST(CudaCopies, CatOfHundredsTakesTwoLaunches) {
   if (!emulator::is_loaded()) GTEST_SKIP() << "only the emulator counts launches";
+  if (!emulator::takes_large_arguments()) GTEST_SKIP() << "CUDA 12.0 takes more launches";
   const Arrays parts = samples(512, {4, 1, 8});
   const emulator::Counters used = emulator::count([&] { cat(parts, 1); });
   EXPECT_EQ(used.launches, 2);

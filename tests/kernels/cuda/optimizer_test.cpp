@@ -40,6 +40,7 @@ GPU_TEST(CudaAdam, TakesMoreSlotsThanOneLaunchHolds) {
 
 GPU_TEST(CudaAdam, StepsAHundredParametersInOneLaunch) {
   if (!emulator::is_loaded()) GTEST_SKIP() << "only the emulator counts launches";
+  if (!emulator::takes_large_arguments()) GTEST_SKIP() << "CUDA 12.0 takes more launches";
   const Parameters parameters = parameters_of_many_sizes(100, DType::float32);
   nn::Adam adam(parameters);
   adam.step(random_gradients(parameters));
