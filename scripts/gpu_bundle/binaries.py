@@ -1,5 +1,6 @@
 """The bundle's built binaries: what each was made from, the libraries that they borrow, and making them anew."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -58,8 +59,8 @@ def borrow_from_pip() -> None:
         for name in {file.name, re.sub(r"\.so\..*", ".so", file.name)}:
             link = NVIDIA / file.parent.name / name
             link.parent.mkdir(parents=True, exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(file)
+            with contextlib.suppress(FileExistsError):
+                link.symlink_to(file)
 
 
 def configuration() -> Command:

@@ -8,7 +8,6 @@ Run it with the Python that has PyTorch. docs/gpu-host.md describes the stages.
 import argparse
 import difflib
 import os
-import random
 import re
 import sys
 import time
@@ -49,11 +48,9 @@ class Stage:
         return {program: self.runner.list_tests(program, patterns) for program in programs}
 
     def everyday_shards(self, count: int, launcher: Command = ()) -> list[Shard]:
-        """Shuffled, so that a stage that runs out of time has seen a fair sample."""
         shards: list[Shard] = []
         chosen = ":".join(f"{name}/gpu" for name in self.names or ["*"])
         for program, tests in self.find_tests(f"{chosen}-{LARGE}").items():
-            random.Random(0).shuffle(tests)
             parts = min(count, 1 + len(tests) // 20)
             shards += [([*launcher, program], tests[first::parts]) for first in range(parts)]
         return sorted(shards, key=lambda shard: len(shard[1]))
@@ -99,11 +96,16 @@ class Stage:
         return [*rows, Row("own kernel", own_kernel.status == 0), self.demo()]
 
     def sanitize(self) -> list[Row]:
-        os.environ["WEFT_DATA_DIR"] = ""
-        # Some tests make an allocation fail on purpose. A program that ends with a test's failure is no finding.
-        options = ["--error-exitcode=1", "--report-api-errors=no", *["--require-cuda-init=no"] * self.rehearses]
-        each = max(WORKERS // len(SANITIZERS), 1)
-        groups = {tool: self.everyday_shards(each, ["compute-sanitizer", f"--tool={tool}", *options]) for tool in SANITIZERS}
+        """Shuffled, so that a tool that runs out of time has seen a fair sample."""
+        os.environ |= {"WEFT_DATA_DIR": "", "GTEST_SHUFFLE": "1"}
+        each, groups = max(WORKERS // len(SANITIZERS), 1), {}
+        for tool in SANITIZERS:
+            # Some tests make an allocation fail on purpose.
+            sanitizer = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
+            if (check := self.runner.run([*sanitizer, "--version"])).status != 0:
+                return [Row(tool, False, check.text[:200])]
+            # Without a driver it can start no program, so a rehearsal only has it read its options.
+            groups[tool] = self.everyday_shards(each, () if self.rehearses else sanitizer)
         return self.run_shards(groups, patience=150, workers=(each + 1) * len(SANITIZERS))
 
     def large(self) -> list[Row]:
