@@ -49,7 +49,7 @@ def sources_of(binary: str) -> dict[str, str]:
 
 
 def borrow_from_pip() -> None:
-    """Links to the cuBLAS and cuDNN of PyTorch's pip packages, if those suit the CUDA module. Else the system's serve."""
+    """Links to the cuBLAS and cuDNN of PyTorch's pip packages, if those suit the CUDA module."""
     files = [file for folder in sys.path for file in Path(folder).glob("nvidia/*/*/*")]
     needed = re.search(rb"libcublas\.so\.\d+", (BUILD / "lib/libweft_cuda.so").read_bytes())
     if not needed or needed[0].decode() not in {file.name for file in files}:
@@ -94,7 +94,7 @@ def rebuild(runner: Runner) -> list[Row]:
     recipes = {binary: recipe(binary) for binary in stale}
     objects = sorted({name for names, _ in recipes.values() for name in names})
     links = dict.fromkeys(link for _, commands in recipes.values() for link in commands)
-    steps: list[Command] = [["ninja", "-C", BUILD, *objects], *(["env", "-C", BUILD, "sh", "-c", x] for x in links)]
+    steps = [["ninja", "-C", str(BUILD), *objects], *(["env", "-C", str(BUILD), "sh", "-c", link] for link in links)]
     if any(runner.run(step, environment).status != 0 for step in steps):
         return [Row("build", False, "a compiler or a linker failed")]
     MANIFEST.write_text(json.dumps(manifest | {binary: sources_of(binary) for binary in stale}))

@@ -63,7 +63,11 @@ class Runner:
         with tempfile.TemporaryFile() as output:
             try:
                 process = subprocess.Popen(
-                    command, stdout=output, stderr=output, env={**os.environ, **(environment or {})}, start_new_session=True
+                    command,
+                    stdout=output,
+                    stderr=output,
+                    env={**os.environ, **(environment or {})},
+                    start_new_session=True,
                 )
             except OSError as error:
                 self.note(f"==== {error}")

@@ -18,7 +18,9 @@ MOST_BYTES = 50 << 20
 UNPACKED_BINARIES = re.compile(r".*(sample|sanitized|loader|planted|emulator_tests|other_build).*")
 # What comes with the host's compiler, and Boost, which only the emulator's build uses.
 UNPACKED_PACKAGES = re.compile(r"libc6?-dev|libstdc\+\+.*|libgcc.*|libboost.*")
-UNPACKED_LIBRARIES = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|stdc\+\+|gcc_s|cublas.*|cudnn.*|weft.*))\.so.*")
+UNPACKED_LIBRARIES = re.compile(
+    r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|stdc\+\+|gcc_s|cublas.*|cudnn.*|weft.*))\.so.*"
+)
 PACKED_FILES = re.compile(r"/usr/(include/.*|.*/cmake/.*|lib/.*\.(so|a)|share/doc/.*/copyright)")
 # OpenBLAS comes in several large copies, of which Weft links one.
 UNPACKED_FILES = re.compile(r".*/(libblas|liblapack).*|.*/libopenblas.*\.a")

@@ -58,8 +58,13 @@ class Stage:
     def run_shards(self, groups: dict[str, list[Shard]], patience: float, workers: int = WORKERS) -> list[Row]:
         tallies = {name: Tally() for name in groups}
         with ThreadPoolExecutor(workers) as pool:
-            tasks = [(shard, tallies[name]) for name, shards in groups.items() for shard in shards]
-            list(pool.map(lambda task: self.runner.run_shard(*task[0], task[1], patience), tasks))
+            tasks = [
+                pool.submit(self.runner.run_shard, command, tests, tallies[name], patience)
+                for name, shards in groups.items()
+                for command, tests in shards
+            ]
+        for task in tasks:
+            task.result()
         return [tally.row(name) for name, tally in tallies.items()]
 
     def save_answers(self) -> Row:
@@ -70,7 +75,9 @@ class Stage:
         lines = emulated.text.splitlines(), real.text.splitlines()
         self.runner.note("\n".join(difflib.unified_diff(*lines, "stand-ins", "libraries", n=0, lineterm="")))
         differing = len(set(lines[1]) - set(lines[0]))
-        return Row("answers", real.status == 0, f"{len(lines[1])} saved, of which {differing} differ from the stand-ins'")
+        return Row(
+            "answers", real.status == 0, f"{len(lines[1])} saved, of which {differing} differ from the stand-ins'"
+        )
 
     def demo(self) -> Row:
         if not CORA.exists():
@@ -119,7 +126,9 @@ class Stage:
 
     def bench(self) -> list[Row]:
         options = ["--device=gpu", "--seconds=1", "--peers-on-cpu" if self.rehearses else "--compile", *self.names]
-        outcome = self.runner.run([sys.executable, BUNDLE / "bench/compare.py", "--weft", self.program("bench"), *options])
+        outcome = self.runner.run(
+            [sys.executable, BUNDLE / "bench/compare.py", "--weft", self.program("bench"), *options]
+        )
         # A run that was stopped has no table, but a line for each row.
         shown = r"(?m)^(?:Timed .*)$" if outcome.status is None else r"(?m)^(?:\| |On the |FAILED).*$"
         return [Row("bench", outcome.status == 0, "\n".join(["", *re.findall(shown, outcome.text)]))]
