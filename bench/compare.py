@@ -21,7 +21,7 @@ def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
     torch: Command = [options.torch, BENCH / "peers/torch_peer.py"]
     on_cpu, is_loader = options.device == "cpu", name.endswith("_epoch")
     offers: list[tuple[str, object, Command]] = [
-        ("PyG" if name.startswith(("gat", "gcn", "sage")) else "PyTorch", not is_loader, torch),
+        ("PyG" if name.startswith(("gat_", "gcn_", "sage_")) else "PyTorch", not is_loader, torch),
         ("PyG, compiled", options.compile and name.startswith("gat_"), [*torch, "--compile"]),
         ("PyG, sparse", name in ("gcn_layer", "sage_layer"), [*torch, "--sparse"]),
         ("PyTorch, 1 thread", on_cpu and name.endswith("_small"), ["env", "OMP_NUM_THREADS=1", *torch]),
@@ -33,12 +33,14 @@ def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
     return {peer: [*command, *flags] for peer, applies, command in offers if applies}
 
 
-def run(title: str, is_weft: bool, command: Command, device: str) -> Result:
+def run(title: str, is_weft: bool, command: Command, options: argparse.Namespace) -> Result:
     """Empty if the side skips the workload, or fails."""
-    environment = {**os.environ, "WEFT_DEVICE": device, "DGLBACKEND": "pytorch", "PYTHONWARNINGS": "ignore"}
+    environment = {**os.environ, "WEFT_DEVICE": options.device, "DGLBACKEND": "pytorch", "PYTHONWARNINGS": "ignore"}
     try:
-        text = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
-    except (OSError, subprocess.CalledProcessError) as error:
+        text = subprocess.run(
+            command, env=environment, check=True, stdout=subprocess.PIPE, text=True, timeout=options.timeout
+        ).stdout
+    except (OSError, subprocess.SubprocessError) as error:
         failures.append(f"{title}: {error}")
         return {}
     result: Result = json.loads(text)["benchmarks"][0] if is_weft else json.loads(text.splitlines()[-1])
@@ -55,7 +57,7 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Result]:
         for side, command in sides.items():
             if side != "Weft" and side in rounds and rounds[side][0]["median_ms"] > 1.5 * fastest:
                 continue
-            if "median_ms" in (result := run(f"{name} in {side}", side == "Weft", command, options.device)):
+            if "median_ms" in (result := run(f"{name} in {side}", side == "Weft", command, options)):
                 rounds.setdefault(side, []).append(result)
                 print(f"Timing {name} in {side}: {result['median_ms']:.4g} ms", file=sys.stderr, flush=True)
     return {side: sorted(found, key=lambda each: each["median_ms"])[len(found) // 2] for side, found in rounds.items()}
@@ -110,6 +112,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--libtorch", metavar="PROGRAM", help="peers/tape_peer.cpp, compiled")
     parser.add_argument("--compile", action="store_true", help="also time the GAT models under torch.compile")
     parser.add_argument("--seconds", type=float, default=2.0, help="how long to time a side in one round")
+    parser.add_argument("--timeout", type=float, help="the seconds after which a side's process counts as failed")
     parser.add_argument("--rounds", type=int, default=1, choices=range(1, 10), help="how often the sides take turns")
     options = parser.parse_args()
     if unknown := set(options.names) - set(WORKLOADS):

@@ -97,8 +97,8 @@ GpuArray import_tensor(Managed* managed) {
                    owner};
   if (tensor.strides != nullptr) buffer.strides.assign(tensor.strides, tensor.strides + tensor.ndim);
   GpuArray x = wrap(buffer);
-  // A tensor does not say which stream fills it. A copy into pinned memory may come from any GPU.
-  tensor.device.device_type == kDLCUDAHost ? synchronize() : synchronize(buffer.device);
+  // A tensor does not say which stream fills it, nor one in pinned memory which GPU does.
+  synchronize(tensor.device.device_type == kDLCUDAHost ? default_device() : buffer.device);
   owner->taken = managed;
   return x;
 }
@@ -110,9 +110,9 @@ GpuArray import_tensor(Managed* managed) {
 /// cannot hold one.
 inline DLManagedTensor* to_dlpack(const GpuArray& x) { return &(new detail::Export<DLManagedTensor>(x))->managed; }
 
-/// An array over the tensor's elements, as `wrap` makes one. It waits for the GPU, so the producer may use any stream.
-/// It takes the tensor over, and calls its deleter when no array reads it any more. If it throws, the tensor is still
-/// the caller's.
+/// An array over the tensor's elements, as `wrap` makes one. It waits for the GPU, which for pinned host memory is the
+/// default device, so the producer may use any stream. It takes the tensor over, and calls its deleter when no array
+/// reads it any more. If it throws, the tensor is still the caller's.
 inline GpuArray from_dlpack(DLManagedTensor* managed) { return detail::import_tensor(managed); }
 
 #ifdef DLPACK_FLAG_BITMASK_READ_ONLY  // from DLPack 1.0

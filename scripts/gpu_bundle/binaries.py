@@ -37,12 +37,16 @@ def recipe(binary: str) -> tuple[list[str], list[str]]:
 
 
 def digest_of(name: str) -> str:
-    return hashlib.sha256((BUNDLE / name).read_bytes()).hexdigest()[:16] if (BUNDLE / name).exists() else ""
+    """Of a file's content, or of the names of a folder's sources."""
+    path = BUNDLE / name
+    listing = " ".join(sorted(file.name for file in path.glob("*.c*")))
+    return hashlib.sha256(path.read_bytes() if path.is_file() else listing.encode()).hexdigest()[:16]
 
 
 def sources_of(binary: str) -> dict[str, str]:
     headers = re.findall(r"(?m)^    (.*)$", ninja_tool("deps", *recipe(binary)[0]))
     files = {(BUILD / name).resolve() for name in set(headers)}
+    files |= {file.parent for file in files if file.suffix in (".cpp", ".cu")}
     files |= {*BUNDLE.glob("CMake*"), *BUNDLE.glob("cmake/*.cmake"), *BUNDLE.glob("[stb]*/**/CMakeLists.txt")}
     own = [file for file in files if file.is_relative_to(BUNDLE) and not file.is_relative_to(BUNDLE / "build")]
     return {name: digest_of(name) for name in sorted(str(file.relative_to(BUNDLE)) for file in own)}

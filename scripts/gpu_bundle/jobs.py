@@ -16,6 +16,8 @@ from pathlib import Path
 Command = Sequence[str | Path]
 MOST_LOG_BYTES = 8 << 20
 MOST_OUTPUT_BYTES = 1 << 20  # of one command
+MOST_FRUITLESS_PROCESSES = 10  # in a row, after which a shard gives up
+FINDING = re.compile(r"(?m)^========= (?!COMPUTE-SANITIZER|\w+ SUMMARY)\w")  # of compute-sanitizer
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Row:
     name: str
     passed: bool
     details: str = ""
+    decides: bool = True  # whether the verdict depends on it
 
 
 @dataclass
@@ -59,7 +62,8 @@ class Runner:
                 print(text, file=log)
 
     def run(self, command: Command, environment: Mapping[str, str] | None = None, patience: float = 1e9) -> Outcome:
-        """Stops the command at the deadline, or once it has printed nothing for `patience` seconds."""
+        """Stops the command at the deadline, once it has printed nothing for `patience` seconds, or soon after a
+        finding, since compute-sanitizer reports only so many in one process."""
         with tempfile.TemporaryFile() as output:
             try:
                 process = subprocess.Popen(
@@ -73,11 +77,13 @@ class Runner:
                 self.note(f"==== {error}")
                 return Outcome(127, str(error))
             try:
-                size, last_heard = 0, time.monotonic()
-                while process.poll() is None and time.monotonic() < min(self.deadline, last_heard + patience):
+                size, last_heard, deadline = 0, time.monotonic(), self.deadline
+                while process.poll() is None and time.monotonic() < min(deadline, last_heard + patience):
                     time.sleep(0.05)
-                    if size != (size := os.fstat(output.fileno()).st_size):
-                        last_heard = time.monotonic()
+                    if news := os.pread(output.fileno(), MOST_OUTPUT_BYTES, size):
+                        size, last_heard = size + len(news), time.monotonic()
+                        if FINDING.search(news.decode(errors="replace")):
+                            deadline = min(deadline, last_heard + 2)
                 status = process.returncode
             finally:
                 stop(process)
@@ -101,14 +107,14 @@ class Runner:
     def run_shard(self, command: Command, tests: list[str], tally: Tally, patience: float) -> None:
         """A fault may take the GPU's context with it, so the tests after a failed one get a new process."""
         tally.verdicts |= dict.fromkeys(tests, "NOT RUN")
-        while tests and time.monotonic() < self.deadline:
+        fruitless = 0
+        while tests and time.monotonic() < self.deadline and fruitless < MOST_FRUITLESS_PROCESSES:
             outcome = self.run([*command, "--gtest_fail_fast", f"--gtest_filter={':'.join(tests)}"], patience=patience)
             verdicts = read_verdicts(outcome.text, is_cut_short=time.monotonic() >= self.deadline)
             if outcome.status and "FAILED" not in verdicts.values():
                 verdicts[f"status {outcome.status} of the process with {tests[0]}"] = "FAILED"
             tally.verdicts |= verdicts
-            if not verdicts.keys() & tests:
-                return
+            fruitless = 0 if "passed" in verdicts.values() else fruitless + 1
             tests = [test for test in tests if test not in verdicts]
 
 
@@ -126,10 +132,10 @@ def read_verdicts(text: str, is_cut_short: bool) -> dict[str, str]:
     for part in text.split("[ RUN      ] ")[1:]:
         name = part.partition("\n")[0].strip()
         end = re.search(rf"\[ +(OK|SKIPPED|FAILED) +\] {re.escape(name)}[ ,]", part)
-        has_finding = re.search(r"(?m)^========= (?!\w+ SUMMARY)\w", part)  # of compute-sanitizer
+        has_finding = FINDING.search(part)
         if not end and not has_finding and is_cut_short:
             break
         verdicts[name] = {"OK": "passed", "SKIPPED": "skipped"}.get(end[1] if end and not has_finding else "", "FAILED")
-        if not end or end[1] == "FAILED":
+        if verdicts[name] == "FAILED":
             break
     return verdicts

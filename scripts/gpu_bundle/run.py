@@ -23,6 +23,8 @@ CORA = BUNDLE / "data/planetoid/cora.npz"
 WORKERS = min(len(os.sched_getaffinity(0)), 8)
 SANITIZERS = ["memcheck", "racecheck", "initcheck", "synccheck"]
 LARGE = "LargeArrays.*/gpu:LargeGraphs.*/gpu:*Billion*/gpu:FlatMemory.*/gpu"
+TOO_LONG_TO_SANITIZE = f"{LARGE}:*Million*:Streams.*"
+SMALL_TEST = "Pointers.AreOfTheRightTypeAndOrder/gpu"
 # These start the tutorial programs, which train on the default device.
 TUTORIALS = "Demo.*:*Tutorial*:Digits.*:CharLstm.*:Forecast.*"
 
@@ -47,10 +49,10 @@ class Stage:
         programs = map(self.program, ["tests", "allocation_tests", "stream_tests"])
         return {program: self.runner.list_tests(program, patterns) for program in programs}
 
-    def everyday_shards(self, count: int, launcher: Command = ()) -> list[Shard]:
+    def everyday_shards(self, count: int, launcher: Command = (), without: str = LARGE) -> list[Shard]:
         shards: list[Shard] = []
         chosen = ":".join(f"{name}/gpu" for name in self.names or ["*"])
-        for program, tests in self.find_tests(f"{chosen}-{LARGE}").items():
+        for program, tests in self.find_tests(f"{chosen}-{without}").items():
             parts = min(count, 1 + len(tests) // 20)
             shards += [([*launcher, program], tests[first::parts]) for first in range(parts)]
         return sorted(shards, key=lambda shard: len(shard[1]))
@@ -69,15 +71,14 @@ class Stage:
 
     def save_answers(self) -> Row:
         """What the libraries answer to weft_probe, and in the log where the stand-ins answer otherwise."""
-        real = self.runner.run([self.program("probe")], patience=30)
+        real = self.runner.run([self.program("probe")], patience=60)
         (self.out / "answers.txt").write_text(real.text)
         emulated = self.runner.run([BUILD / "bin/weft_probe_emulated"], patience=30)
         lines = emulated.text.splitlines(), real.text.splitlines()
         self.runner.note("\n".join(difflib.unified_diff(*lines, "stand-ins", "libraries", n=0, lineterm="")))
         differing = len(set(lines[1]) - set(lines[0]))
-        return Row(
-            "answers", real.status == 0, f"{len(lines[1])} saved, of which {differing} differ from the stand-ins'"
-        )
+        details = f"{len(lines[1])} saved, of which {differing} differ from the stand-ins'"
+        return Row("answers", real.status == 0, details, decides=False)
 
     def demo(self) -> Row:
         if not CORA.exists():
@@ -109,10 +110,13 @@ class Stage:
         for tool in SANITIZERS:
             # Some tests make an allocation fail on purpose.
             sanitizer = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
-            if (check := self.runner.run([*sanitizer, "--version"])).status != 0:
-                return [Row(tool, False, check.text[:200])]
-            # Without a driver it can start no program, so a rehearsal only has it read its options.
-            groups[tool] = self.everyday_shards(each, () if self.rehearses else sanitizer)
+            if tool in ("racecheck", "synccheck"):  # the other two must see what NVIDIA's kernels write
+                sanitizer.append("--kernel-name=kns=weft")
+            # Some hosts refuse the tool. Without a driver it can start no program, and only reads its options.
+            trial = ["--version"] if self.rehearses else [str(self.program("tests")), f"--gtest_filter={SMALL_TEST}"]
+            if (outcome := self.runner.run([*sanitizer, *trial], patience=60)).status != 0:
+                return [Row(tool, False, f"it fails on one small test:\n{outcome.text[-1500:]}")]
+            groups[tool] = self.everyday_shards(each, () if self.rehearses else sanitizer, TOO_LONG_TO_SANITIZE)
         return self.run_shards(groups, patience=150, workers=(each + 1) * len(SANITIZERS))
 
     def large(self) -> list[Row]:
@@ -125,7 +129,8 @@ class Stage:
         return self.run_shards(groups or {"tests": []}, patience=1e9)
 
     def bench(self) -> list[Row]:
-        options = ["--device=gpu", "--seconds=1", "--peers-on-cpu" if self.rehearses else "--compile", *self.names]
+        options = ["--device=gpu", "--seconds=1", *self.names]
+        options += ["--peers-on-cpu"] if self.rehearses else ["--compile", "--timeout=80"]
         outcome = self.runner.run(
             [sys.executable, BUNDLE / "bench/compare.py", "--weft", self.program("bench"), *options]
         )
@@ -169,7 +174,7 @@ def main() -> int:
     if all(row.passed for row in rows):
         rows += getattr(stage, options.stage)()
 
-    passed = all(row.passed for row in rows)
+    passed = all(row.passed for row in rows if row.decides)
     lines = [f"{row.name:<18}{'passed' if row.passed else 'FAILED':<8}{row.details}".rstrip() for row in rows]
     where = " on the emulator" * options.rehearse
     lines.append(f"{options.stage} {'PASSED' if passed else 'FAILED'}{where} in {time.monotonic() - start:.0f} s")

@@ -13,7 +13,7 @@
 namespace weft {
 namespace {
 
-Arrays as_list(const AttentionInputs& inputs) {
+Arrays attention_list(const AttentionInputs& inputs) {
   Arrays list{inputs.features, inputs.source_vector, inputs.target_vector};
   if (inputs.edge_scores) list.push_back(*inputs.edge_scores);
   return list;
@@ -43,7 +43,7 @@ class FusedAttention {
         dtype_(inputs.features.dtype()),
         rows_(inputs.features.size(0)),
         heads_{inputs.features.size(1), inputs.features.size(2)} {
-    Arrays dense = as_list(inputs);
+    Arrays dense = attention_list(inputs);
     for (GpuArray& input : dense) input = raw::dense(input);
     inputs_ = attention_inputs(dense);
     node_scores_ = empty({2, rows_, heads_.count});
@@ -150,7 +150,7 @@ GpuArray graph_attention(const Graph& graph, const AttentionInputs& inputs, cons
   GpuArray out = fused.forward();
   check_result(out);
   record_fused(
-      "graph_attention_backward", as_list(inputs), out,
+      "graph_attention_backward", attention_list(inputs), out,
       [graph, settings](const Arrays& at) { return composed_attention(graph, attention_inputs(at), settings); },
       [fused](const GpuArray& g, Step& step) { fused.backward(g, step); });
   return out;

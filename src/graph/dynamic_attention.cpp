@@ -17,7 +17,7 @@ namespace {
 
 enum Position : std::size_t { of_sources, of_targets, of_vector, of_edge_features, of_projection };
 
-Arrays as_list(const DynamicInputs& in) {
+Arrays dynamic_list(const DynamicInputs& in) {
   if (!in.edges) return {in.sources, in.targets, in.vector};
   return {in.sources, in.targets, in.vector, in.edges->features, in.edges->projection};
 }
@@ -89,7 +89,7 @@ GpuArray dynamic_scores(const Graph& graph, const DynamicInputs& in, double nega
   if (!call.uses_kernel()) return composed_scores(graph, in, negative_slope);
   GpuArray scores = fused_scores(graph, in, negative_slope);
   record_fused(
-      "dynamic_scores_backward", as_list(in), scores,
+      "dynamic_scores_backward", dynamic_list(in), scores,
       [=](const Arrays& at) { return composed_scores(graph, dynamic_inputs(at), negative_slope); },
       [=](const GpuArray& g, Step& step) { scores_backward(graph, in, negative_slope, g, step); });
   return scores;
@@ -113,11 +113,11 @@ GpuArray dynamic_attention(const Graph& graph, const DynamicInputs& inputs, cons
     const NoTape unseen;
     return attend();
   }();
-  record(as_list(inputs), {&out, 1}, [graph, inputs, settings](Step& step) {
+  record(dynamic_list(inputs), {&out, 1}, [graph, inputs, settings](Step& step) {
     const GpuArray g = step.take();
     GpuArray weights;
     const auto weigh = [&](const Arrays& at) { return weights = dynamic_weights(graph, dynamic_inputs(at), settings); };
-    Arrays gradients = pullback_of(weigh, as_list(inputs), dot_ends(graph, inputs.sources, g));
+    Arrays gradients = pullback_of(weigh, dynamic_list(inputs), dot_ends(graph, inputs.sources, g));
     for (std::size_t i = 0; i < gradients.size(); ++i) step.give(i, std::move(gradients[i]));
     if (step.needs(of_sources)) step.give(of_sources, sum_messages(graph, End::source, g, weights));
   });

@@ -5,6 +5,7 @@
 
 #include "allocation/heap.hpp"
 #include "allocation/training.hpp"
+#include "emulator/counters.hpp"
 #include "support/programs.hpp"
 #include "support/test.hpp"
 #include "weft/graph/neighbor_loader.hpp"
@@ -43,8 +44,10 @@ void expect_flat(const std::function<void(Index steps)>& train, double cache_gro
   const Footprint late = footprint();
   EXPECT_EQ(late.pool.live_bytes, early.pool.live_bytes);
   EXPECT_LE(late.pool.cached_bytes, cache_growth * early.pool.cached_bytes);
-  EXPECT_LE(late.blocks - early.blocks, 8);              // the pool's list for a size that came late
-  EXPECT_LT(late.heap_bytes - early.heap_bytes, steps);  // under a byte for each step
+  if (!on_gpu() || emulator::is_loaded()) {                // NVIDIA's code has a heap of its own
+    EXPECT_LE(late.blocks - early.blocks, 8);              // the pool's list for a size that came late
+    EXPECT_LT(late.heap_bytes - early.heap_bytes, steps);  // under a byte for each step
+  }
   std::cout << "In " << steps << " steps the heap went from " << early.heap_bytes << " to " << late.heap_bytes
             << " bytes, and the pool's cache from " << early.pool.cached_bytes << " to " << late.pool.cached_bytes
             << std::endl;

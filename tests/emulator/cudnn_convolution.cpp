@@ -46,22 +46,27 @@ struct Request {
 };
 
 // The algorithms for each result, in the order of the heuristics.
+enum class Flaw { none, atomics, mixes_tiles };
 struct Offer {
   int algorithm;
-  bool repeats, dilates;
+  Flaw flaw;
+  bool dilates;
   std::size_t extra_bytes;  // of workspace
 };
 constexpr std::size_t gigabytes = std::size_t{8} << 30;
-constexpr std::array<std::array<Offer, 3>, 3> offers = {{
-    {{{CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, false, true, 0},
-      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, true, false, gigabytes},
-      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, true, true, 64}}},
-    {{{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3, false, true, 0},
-      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, true, false, gigabytes},
-      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, true, true, 128}}},
-    {{{CUDNN_CONVOLUTION_FWD_ALGO_FFT, true, false, gigabytes},
-      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, true, false, 192},
-      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, true, true, 0}}},
+constexpr std::array<std::array<Offer, 4>, 3> offers = {{
+    {{{CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, Flaw::atomics, true, 0},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, Flaw::mixes_tiles, false, 64},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, Flaw::none, false, gigabytes},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, Flaw::none, true, 64}}},
+    {{{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3, Flaw::atomics, true, 0},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, Flaw::atomics, true, 0},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, Flaw::mixes_tiles, false, 128},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, Flaw::none, true, 128}}},
+    {{{CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, Flaw::mixes_tiles, false, 192},
+      {CUDNN_CONVOLUTION_FWD_ALGO_GEMM, Flaw::none, false, gigabytes},
+      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, Flaw::none, false, 192},
+      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, Flaw::none, true, 0}}},
 }};
 
 struct Operands {
@@ -101,7 +106,8 @@ class Problem {
   }
 
   void submit(cudaStream_t stream, const Operands& operands) const {
-    if (!offer_->repeats) refuse(cudaErrorInvalidValue, "algorithm {} may not repeat bit for bit", offer_->algorithm);
+    if (offer_->flaw == Flaw::atomics) refuse(cudaErrorInvalidValue, "this algorithm may not repeat bit for bit");
+    if (offer_->flaw == Flaw::mixes_tiles) refuse(cudaErrorInvalidValue, "this algorithm mixes values across a tile");
     if (is_device_address(operands.alpha) || is_device_address(operands.beta))
       refuse(cudaErrorInvalidValue, "alpha and beta must be on the host");
     if (operands.workspace_bytes < workspace_bytes()) refuse(cudaErrorInvalidValue, "the workspace is too small");
@@ -218,7 +224,7 @@ cudnnStatus_t list_offers(cudnnHandle_t handle, Request request, int most, int* 
       results[i].algo = static_cast<decltype(Result::algo)>(offer.algorithm);
       results[i].status = problem.is_supported() ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
       results[i].memory = problem.workspace_bytes();
-      results[i].determinism = offer.repeats ? CUDNN_DETERMINISTIC : CUDNN_NON_DETERMINISTIC;
+      results[i].determinism = offer.flaw == Flaw::atomics ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC;
     }
   });
 }

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <cstdint>
+#include <cstdio>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -156,6 +156,7 @@ void probe_recurrent(cudnnHandle_t cudnn, cudnnRNNMode_t cell, int gates, int di
 }  // namespace
 
 int main() try {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // so that a crash keeps the answers before it
   must(cudaSetDevice(0));
   probe_runtime();
   probe_products();

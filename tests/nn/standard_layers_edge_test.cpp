@@ -194,7 +194,7 @@ GPU_TEST(Convolution, IsComposedWhereCudnnDeclines) {
   expect_near(found, both_passes(layer, x.to(Device::cpu())), 1e-5);
 }
 
-// The emulated heuristics first offer algorithms that do not repeat, or that ask for 8 GiB.
+// The emulated heuristics first offer algorithms that do not repeat, that mix tiles, or that ask for 8 GiB.
 GPU_TEST(Convolution, TakesAnAlgorithmWithAModestWorkspace) {
   const nn::Conv2d layer(4, 4, 3);
   const GpuArray x = randn({2, 4, 16, 16});
@@ -211,6 +211,13 @@ GPU_TEST(Pooling, AnAverageUploadsNothing) {
   const nn::AvgPool1d layer(3, {.stride = 1, .padding = 1, .count_include_pad = false});
   const GpuArray x = ones({1, 9});
   EXPECT_EQ(emulator::count([&] { layer(x); }).uploads, 0);
+}
+
+DEVICE_TEST(Convolution, KeepsANanToItsWindows) {
+  const nn::Conv2d layer(32, 32, 3);
+  const GpuArray pixel = reshape(arange(16 * 16) == 8 * 16 + 8, {16, 16});
+  const GpuArray y = layer(where(pixel, std::nan(""), ones({2, 32, 16, 16})));
+  EXPECT_EQ(sum(isnan(y)).item<Index>(), 2 * 32 * 3 * 3);
 }
 
 DEVICE_TEST(Convolution, KeepsTheBitsThatTf32Drops) {

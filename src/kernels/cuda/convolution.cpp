@@ -31,6 +31,20 @@ std::size_t workspace_cap(DType dtype, const Convolution& convolution) {
   return bytes;
 }
 
+// These transform whole tiles, so a large value or a NaN spoils outputs whose windows do not hold it.
+bool mixes_tiles(cudnnConvolutionFwdAlgo_t id) {
+  return id == CUDNN_CONVOLUTION_FWD_ALGO_FFT || id == CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING ||
+         id == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
+}
+bool mixes_tiles(cudnnConvolutionBwdDataAlgo_t id) {
+  return id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT || id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING ||
+         id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED;
+}
+bool mixes_tiles(cudnnConvolutionBwdFilterAlgo_t id) {
+  return id == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT || id == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING ||
+         id == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED;
+}
+
 struct Algorithm {
   int id;  // in cuDNN's enum for the tensor that it computes
   std::size_t workspace_bytes;
@@ -104,6 +118,7 @@ class Plan {
     if (!is_supported(list_offers(problem..., most_offers, &count, offers.data()))) return std::nullopt;
     for (const Offer& offer : std::span(offers).first(count)) {
       if (offer.status != CUDNN_STATUS_SUCCESS || offer.determinism != CUDNN_DETERMINISTIC) continue;
+      if (mixes_tiles(offer.algo)) continue;
       std::size_t bytes = 0;
       if (is_supported(find_workspace(problem..., offer.algo, &bytes)) && bytes <= cap_) {
         return Algorithm{offer.algo, bytes};

@@ -21,7 +21,7 @@ struct Binary {
   op, function, function, function, [](double a, double b) -> double { return __VA_ARGS__; }
 
 // Equal shapes, broadcasting both ways, and a scalar of each kind on either side.
-void add_rows(Rows& rows, const Binary& op) {
+void add_binary_rows(Rows& rows, const Binary& op) {
   const auto of_arrays = [op](Operands& in) { return op.arrays(in[0], in[1]); };
   const auto reference = [op](const Hosts& in) { return map(in[0], in[1], op.reference); };
   rows.push_back({op.op, {"equal shapes", of_arrays}, {op.left({n}), op.right({n})}, reference, op.gives, op.takes});
@@ -98,7 +98,7 @@ Rows binary_rows() {
       {BINARY("equal", operator==, a == b), boolean},
       {BINARY("not_equal", operator!=, a != b), boolean},
   };
-  for (const Binary& op : ops) add_rows(rows, op);
+  for (const Binary& op : ops) add_binary_rows(rows, op);
   return rows;
 }
 

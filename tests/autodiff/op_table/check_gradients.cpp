@@ -39,7 +39,7 @@ Host draw_cotangent(const Row& row, const Hosts& inputs, Layout layout) {
   return fitted(Dice(2).numbers(row.reference(inputs).shape, DType::float32), layout);
 }
 
-double dot(const Host& a, const Host& b) {
+double host_dot(const Host& a, const Host& b) {
   return sum_of(map(a, b, [](double x, double y) { return x * y; }).values);
 }
 
@@ -59,8 +59,8 @@ void check_against_reference(const Row& row, const Case& tried) {
     const Host slopes = map(row.reference(ahead), row.reference(behind), [](double a, double b) {
       return std::isfinite(a) ? (a - b) / 2e-6 : 0;  // the mean of nothing is NaN on both sides
     });
-    const double expected = row.constant ? 0 : dot(slopes, cotangent);
-    EXPECT_NEAR(dot(on_host(*gradient++), direction), expected, 1e-6 * (1 + std::abs(expected))) << "input " << i;
+    const double expected = row.constant ? 0 : host_dot(slopes, cotangent);
+    EXPECT_NEAR(host_dot(on_host(*gradient++), direction), expected, 1e-6 * (1 + std::abs(expected))) << "input " << i;
   }
 }
 

@@ -25,7 +25,7 @@ Host stepped(const Host& x, int axis, Index first, Index count, Index step = 1) 
                   [&](const Position& at) { return x.at(at.with(axis, first + step * at[axis])); });
 }
 
-Host joined(const Hosts& parts, int axis) {
+Host joined_hosts(const Hosts& parts, int axis) {
   Index extent = 0;
   for (const Host& part : parts) extent += part.shape[axis];
   return tabulate(parts[0].shape.with(axis, extent), [&](Position at) {
@@ -38,7 +38,7 @@ Host joined(const Hosts& parts, int axis) {
 Host with_axis(const Host& x, int axis) { return shaped(x, x.shape.splice(axis, 0, {1})); }
 
 Host stacked(const Hosts& parts, int axis) {
-  return joined({with_axis(parts[0], axis), with_axis(parts[1], axis)}, axis);
+  return joined_hosts({with_axis(parts[0], axis), with_axis(parts[1], axis)}, axis);
 }
 
 // The pieces of sizes 1, 0, 1 and 2, the last first and the third left out.
@@ -72,19 +72,22 @@ Rows view_rows() {
       {"cat",
        CALL(cat({in[0], in[1], in[2]}, -2)),
        {data({2, n, 1}), data({2, 0, 1}), data({2, 1, 1})},
-       HOST(joined(in, 1))},
+       HOST(joined_hosts(in, 1))},
       {"cat", CALL(cat({in[0]}, 0)), {data({n})}, HOST(in[0])},
-      {"vcat", CALL(vcat({in[0], in[1]})), {data({n, 1, 2}), data({1, 1, 2})}, HOST(joined(in, 0))},
-      {"vcat", CALL(vcat({in[0], in[1]})), {data({n}), data({n})}, HOST(joined(in, 0))},
-      {"hcat", CALL(hcat({in[0], in[1]})), {data({n, 2, 1}), data({n, 1, 1})}, HOST(joined(in, 1))},
-      {"hcat", CALL(hcat({in[0], in[1]})), {data({n}), data({n, 2})}, HOST(joined({with_axis(in[0], 1), in[1]}, 1))},
+      {"vcat", CALL(vcat({in[0], in[1]})), {data({n, 1, 2}), data({1, 1, 2})}, HOST(joined_hosts(in, 0))},
+      {"vcat", CALL(vcat({in[0], in[1]})), {data({n}), data({n})}, HOST(joined_hosts(in, 0))},
+      {"hcat", CALL(hcat({in[0], in[1]})), {data({n, 2, 1}), data({n, 1, 1})}, HOST(joined_hosts(in, 1))},
+      {"hcat",
+       CALL(hcat({in[0], in[1]})),
+       {data({n}), data({n, 2})},
+       HOST(joined_hosts({with_axis(in[0], 1), in[1]}, 1))},
       {"stack", CALL(stack({in[0], in[1]}, -1)), {data({n}), data({n})}, HOST(stacked(in, 1))},
       {"stack", CALL(stack({in[0], in[1]})), {data({}), data({})}, HOST(stacked(in, 0))},
       {"split", CALL(split(in[0], {1, 2})[1]), {data({3, n})}, HOST(stepped(in[0], 0, 1, 2))},
       {"split",
        CALL(rotated(in[0])),
        {data({n, 4})},
-       HOST(joined({stepped(in[0], 1, 2, 2), stepped(in[0], 1, 0, 1)}, 1))},
+       HOST(joined_hosts({stepped(in[0], 1, 2, 2), stepped(in[0], 1, 0, 1)}, 1))},
   };
 }
 
