@@ -82,8 +82,9 @@ def run(notebook: Node, folder: Path) -> str | None:
     whole = nbformat.v4.new_notebook()
     is_set_up = any(cell.source.startswith("#include <weft/notebook.hpp>") for cell in cells[:1])
     whole.cells = cells if is_set_up else [nbformat.v4.new_code_cell(ENABLE_ASSERTS), *cells]
-    manager = AsyncKernelManager(kernel_name="xcpp17", transport="ipc")  # kernels that start together race for ports
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
+    with tempfile.TemporaryFile("w+", errors="replace") as log, tempfile.TemporaryDirectory() as sockets:
+        # Kernels that start together would race for free ports.
+        manager = AsyncKernelManager(kernel_name="xcpp17", transport="ipc", ip=f"{sockets}/kernel")
         run_sync(manager.start_kernel)(cwd=folder, stdout=log, stderr=log)
         fault = execute(NotebookClient(whole, km=manager, timeout=300, record_timing=False), manager)
         log.seek(0)

@@ -71,7 +71,8 @@ Graph large_skewed_graph() { return skewed_graph(1'000, 1'500'000); }
 GPU_TEST(LargeGraphs, AttendOverHubs) {
   SKIP_UNLESS_SLOW_TESTS();
   const nn::GATOptions options = {.heads = 2, .dropout = 0.3};
-  EXPECT_TRUE(as_on_cpu(tolerance(DType::float64), [&] { return step(large_skewed_graph(), 4, options, DType::float64); }));
+  EXPECT_TRUE(
+      as_on_cpu(tolerance(DType::float64), [&] { return step(large_skewed_graph(), 4, options, DType::float64); }));
 }
 
 GPU_TEST(LargeGraphs, GatherAndScatterOverHubs) {
