@@ -1,5 +1,7 @@
 #include "weft/array/gpu_array.hpp"
 
+#include <utility>
+
 #include "array/raw.hpp"
 #include "base/fail.hpp"
 
@@ -27,6 +29,27 @@ void GpuArray::read(DType dtype, void* host) const {
   const GpuArray values =
       raw::dense(dtype == this->dtype() ? *this : raw::cast(raw::transfer(*this, Device::cpu()), dtype));
   raw::backend(values).memory.download(host, raw::data(values), size() * element_size(dtype));
+}
+
+std::vector<Index> GpuArray::read_integers(Index low, std::uint64_t high) const {
+  const auto refuse = [&](auto value, std::size_t position) {
+    fail<ValueError>("cannot read {} at position {} into an integer type that holds {} to {}", value, position, low,
+                     high);
+  };
+  std::vector<Index> integers(size());
+  if (is_floating(dtype())) {
+    const std::vector<double> reals = to_vector<double>();
+    for (std::size_t i = 0; i < reals.size(); ++i) {
+      if (!(reals[i] >= -0x1p63 && reals[i] < 0x1p63)) refuse(reals[i], i);
+      integers[i] = static_cast<Index>(reals[i]);
+    }
+  } else {
+    read(DType::int64, integers.data());
+  }
+  for (std::size_t i = 0; i < integers.size(); ++i) {
+    if (integers[i] < low || std::cmp_greater(integers[i], high)) refuse(integers[i], i);
+  }
+  return integers;
 }
 
 const detail::ArrayHeader& GpuArray::default_header() {

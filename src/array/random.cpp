@@ -1,6 +1,8 @@
 #include "weft/array/random.hpp"
 
-#include <atomic>
+#include <unistd.h>
+
+#include <mutex>
 
 #include "array/random_stream.hpp"
 #include "array/raw.hpp"
@@ -10,6 +12,11 @@
 
 namespace weft {
 namespace {
+
+// Until it is seeded itself, each thread draws from a stretch of its own in the stream of the latest seed.
+constexpr std::uint64_t draws_of_a_thread = std::uint64_t{1} << 40;
+std::mutex unclaimed_mutex;
+kernels::RandomKey unclaimed;
 
 GpuArray draw_floats(const char* op, decltype(&kernels::RandomKernels::uniform) kernel, const Shape& shape, DType dtype,
                      Device device) {
@@ -23,13 +30,22 @@ GpuArray draw_floats(const char* op, decltype(&kernels::RandomKernels::uniform) 
 }  // namespace
 
 kernels::RandomKey& random_stream() {
-  // Until it is seeded, each thread draws from a stretch of its own in the stream of seed 0.
-  static std::atomic<std::uint64_t> threads = 0;
-  thread_local kernels::RandomKey stream{.seed = 0, .draw = threads++ << 40};
+  thread_local kernels::RandomKey stream = [] {
+    const std::lock_guard lock(unclaimed_mutex);
+    const kernels::RandomKey own = unclaimed;
+    unclaimed.draw += draws_of_a_thread;
+    return own;
+  }();
   return stream;
 }
 
-void seed(std::uint64_t value) { random_stream() = {.seed = value, .draw = 0}; }
+void seed(std::uint64_t value) {
+  random_stream() = {.seed = value, .draw = 0};
+  const std::lock_guard lock(unclaimed_mutex);
+  unclaimed.seed = value;
+  // A worker that seeds itself must not make the next worker repeat its earlier draws.
+  if (gettid() == getpid()) unclaimed.draw = draws_of_a_thread;
+}
 
 GpuArray rand(const Shape& shape, DType dtype, Device device) {
   return draw_floats("rand", &kernels::RandomKernels::uniform, shape, dtype, device);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -160,7 +161,8 @@ bool can_hold(DType dtype, Scalar value) {
   return kernels::visit_any(dtype, [&]<class T>() {
     const auto low = std::numeric_limits<T>::lowest(), high = std::numeric_limits<T>::max();
     if (!is_floating(value.dtype())) return value.as<Index>() >= low && value.as<Index>() <= high;
-    return value.as<double>() >= static_cast<double>(low) && value.as<double>() < static_cast<double>(high) + 1;
+    const auto real = value.as<double>();
+    return real == std::trunc(real) && real >= static_cast<double>(low) && real < static_cast<double>(high) + 1;
   });
 }
 

@@ -22,7 +22,7 @@ Ids chained(std::span<const Index> first, std::span<const Index> second) {
 
 GpuArray reduce_rows(const GpuArray& field, const GpuArray& slots, Index size, Reduce reduce) {
   const GpuArray reduced = scatter(field, slots, size, reduce);
-  return reduce == Reduce::mean ? reduced : reduced.to(field.dtype());
+  return field.dtype() == DType::boolean && reduce == Reduce::sum ? reduced.to(DType::boolean) : reduced;
 }
 
 Reduce reduction_of(Merge merge) {

@@ -68,10 +68,27 @@ NodeSplit split_nodes(const Graph& graph, const NodeSplitOptions& options) {
   const Index count = graph.num_sources();
   const Grouping classes = group_by_label("split_nodes", "labels", options.labels, count);
   const Ids class_of = group_of_each(classes);
-  Ids placed(classes.size());
+  const Ids order = random_order(count);
+  // Each class takes what is due to the classes so far, less what those took, so no rounding adds up.
+  const Index tests = share(fractions.test, count), validations = share(fractions.validation, count);
+  const auto due = [](Index total, Index part, Index whole) {
+    return whole == 0 ? 0 : static_cast<Index>(__int128_t{total} * part / whole);
+  };
+  Index seen = 0, tested = 0, validated = 0;
+  std::vector<std::optional<std::array<Index, 2>>> quotas(classes.size());
   std::vector<Stage> stages(count);
-  for (const Index node : random_order(count))
-    stages[node] = fractions.stage(placed[class_of[node]]++, std::ssize(classes[class_of[node]]));
+  for (const Index node : order) {
+    auto& quota = quotas[class_of[node]];
+    if (!quota) {
+      seen += std::ssize(classes[class_of[node]]);
+      const Index to_test = due(tests, seen, count) - tested;
+      tested += to_test;
+      quota = {to_test, due(validations, seen - tested, count - tests) - validated};
+      validated += (*quota)[1];
+    }
+    auto& [to_test, to_validate] = *quota;
+    stages[node] = to_test-- > 0 ? test : to_validate-- > 0 ? validation : train;
+  }
   const auto nodes_of = [&](Stage stage) {
     return array(ids_where(count, [&](Index node) { return stages[node] == stage; }), graph.device());
   };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <type_traits>
 
@@ -29,13 +30,13 @@ class CopyKernels {
   virtual void cat(int element_size, std::span<const CatPart> parts, Extents out_extents, void* out) const = 0;
 };
 
-// As static_cast, but defined everywhere: a float beyond int64 saturates, NaN gives 0, and narrower integers wrap.
+// As static_cast, but a value beyond an integer type gives its nearest limit, and NaN gives 0.
 template <class To, class From>
 WEFT_HOST_DEVICE To convert(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    constexpr From limit = 0x1p63;
-    if (value > -limit && value < limit) return static_cast<To>(static_cast<std::int64_t>(value));
-    return static_cast<To>(value > 0 ? INT64_MAX : value < 0 ? INT64_MIN : 0);
+  if constexpr (std::is_integral_v<To> && (std::is_floating_point_v<From> || sizeof(From) > sizeof(To))) {
+    constexpr To low = std::numeric_limits<To>::min(), high = std::numeric_limits<To>::max();
+    if (value > static_cast<From>(low) && value < static_cast<From>(high)) return static_cast<To>(value);
+    return value > 0 ? high : value < 0 ? low : 0;
   } else {
     return static_cast<To>(value);
   }

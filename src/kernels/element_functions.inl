@@ -85,11 +85,21 @@ WEFT_HOST_DEVICE T sigmoid(T x) {
   return Sigmoid::apply(x);
 }
 
+// Beyond 1000 the gates of silu and gelu are exactly 0 or 1, so nothing changes but that no infinity meets a 0.
+template <class T>
+WEFT_HOST_DEVICE T gate_floor(T x) {
+  return where(x < -1000, -1000, x);
+}
+template <class T>
+WEFT_HOST_DEVICE T gate_range(T x) {
+  return where(x > 1000, 1000, gate_floor(x));
+}
+
 struct Silu : Floating<1> {
   static constexpr const char* name = "silu";
   static constexpr Saves saves = Saves::input;
-  WEFT_ELEMENT apply(T x) { return x * sigmoid(x); }
-  WEFT_ELEMENT partial(First, T g, T x) { return g * sigmoid(x) * (1 + x * sigmoid(-x)); }
+  WEFT_ELEMENT apply(T x) { return gate_floor(x) * sigmoid(x); }
+  WEFT_ELEMENT partial(First, T g, T x) { return g * sigmoid(x) * (1 + gate_range(x) * sigmoid(-x)); }
 };
 
 struct Softplus : Floating<1> {
@@ -109,9 +119,11 @@ struct Erf : Floating<1> {
 struct Gelu : Floating<1> {
   static constexpr const char* name = "gelu";
   static constexpr Saves saves = Saves::input;
-  WEFT_ELEMENT apply(T x) { return x / 2 * erfc(-x * number<T>(root_half)); }
+  WEFT_ELEMENT apply(T x) { return gate_floor(x) / 2 * erfc(-x * number<T>(root_half)); }
   WEFT_ELEMENT partial(First, T g, T x) {
-    return g / 2 * (1 + erf(x * number<T>(root_half)) + x * number<T>(two_over_root_pi * root_half) * exp(-x * x / 2));
+    return g / 2 *
+           (1 + erf(x * number<T>(root_half)) +
+            gate_range(x) * number<T>(two_over_root_pi * root_half) * exp(-x * x / 2));
   }
 };
 

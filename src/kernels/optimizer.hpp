@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 #include <span>
 #include <variant>
 
@@ -42,6 +43,12 @@ struct StepSlot {
   Index step;  // counted from 1
 };
 
+// An infinite value, such as a mask's, stays as it is. It must not reach the moments.
+template <class T>
+WEFT_HOST_DEVICE T decay_of(T value, T weight_decay) {
+  return weight_decay * (std::abs(value) <= std::numeric_limits<T>::max() ? value : 0);
+}
+
 // An update is made on the host, where its constants are rounded to T once.
 
 template <class T, bool has_momentum>
@@ -56,7 +63,7 @@ struct SgdUpdate {
   }
 
   WEFT_HOST_DEVICE void operator()(T& value, T gradient, [[maybe_unused]] T* kept) const {
-    gradient += weight_decay * value;
+    gradient += decay_of(value, weight_decay);
     if constexpr (has_momentum) {
       T& velocity = kept[0];
       velocity = momentum * velocity + intake * gradient;
@@ -85,7 +92,7 @@ struct AdamUpdate {
 
   WEFT_HOST_DEVICE void operator()(T& value, T gradient, T* kept) const {
     T &mean = kept[0], &variance = kept[1];
-    gradient += weight_decay * value;
+    gradient += decay_of(value, weight_decay);
     mean += mean_rate * (gradient - mean);
     variance = beta2 * variance + variance_rate * gradient * gradient;
     value = shrinkage * value - step_size * mean / (std::sqrt(variance) * deviation_scale + eps);
@@ -102,7 +109,7 @@ struct RmsPropUpdate {
   }
 
   WEFT_HOST_DEVICE void operator()(T& value, T gradient, T* kept) const {
-    gradient += weight_decay * value;
+    gradient += decay_of(value, weight_decay);
     T variance = kept[0] = alpha * kept[0] + rate * gradient * gradient;
     if constexpr (centered) {
       T& mean = kept[1];

@@ -14,6 +14,8 @@
 #include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/softmax.hpp"
 #include "weft/autodiff/ops/unary.hpp"
+#include "weft/autodiff/ops/views.hpp"
+#include "weft/autodiff/subscripts.hpp"
 
 namespace weft::nn {
 namespace {
@@ -94,6 +96,18 @@ GpuArray scaled_by(const char* op, const char* name, const std::optional<GpuArra
   return losses;
 }
 
+// Looking at the values would make a GPU wait, so there a target out of range becomes NaN.
+GpuArray checked_probabilities(const char* op, const GpuArray& target) {
+  const GpuArray is_outside = (target < 0) + (target > 1);
+  if (target.device().is_gpu()) return where(is_outside, std::nan(""), target);
+  if (sum(is_outside).item<Index>() > 0) {
+    const auto position = argmax(is_outside).item<Index>();
+    fail<ValueError>("{}: target {} at position {} must be from 0 to 1", op,
+                     flatten(raw::detached(target))[position].item<double>(), position);
+  }
+  return target;
+}
+
 GpuArray reduced(const GpuArray& losses, Reduction reduction) {
   if (reduction == Reduction::none) return losses;
   return reduction == Reduction::sum ? sum(losses) : mean(losses);
@@ -117,7 +131,9 @@ GpuArray binary_cross_entropy_with_logits(const GpuArray& logits, const GpuArray
                                           const BinaryCrossEntropyOptions& options) {
   const OpCall call("binary_cross_entropy_with_logits", Route::composed);
   const DType dtype = check_pair(call.op(), logits, target);
-  const GpuArray x = logits.to(dtype), y = target.to(dtype);
+  const GpuArray y = checked_probabilities(call.op(), target.to(dtype));
+  // An infinite logit on its target's side has no loss, like a large one, but would meet a factor of 0.
+  const GpuArray x = where(isinf(logits) * ((logits > 0) == y), sign(logits).to(dtype) * 1000, logits.to(dtype));
   // Neither part is negative, so nothing cancels, and the small loss of a confident answer keeps its digits.
   GpuArray losses = scaled_by(call.op(), "pos_weight", options.pos_weight, y * softplus(-x));
   losses += (1 - y) * softplus(x);

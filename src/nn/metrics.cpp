@@ -7,6 +7,7 @@
 
 #include "array/raw.hpp"
 #include "base/fail.hpp"
+#include "weft/autodiff/ops/logic.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
 
 namespace weft::nn {
@@ -58,6 +59,11 @@ Outcomes read_outcomes(const char* op, const GpuArray& prediction, const GpuArra
   return {argmax(prediction, last).to_vector<Index>(), read_classes(op, "label", labels, prediction.size(last))};
 }
 
+// Such scores predict nothing, though argmax would take the NaN for the largest.
+bool has_nan(const GpuArray& prediction) {
+  return is_floating(prediction.dtype()) && sum(isnan(prediction)).item<Index>() > 0;
+}
+
 struct Tally {
   Index hits = 0, errors = 0;
   double f1() const { return hits == 0 ? 0 : 2 * static_cast<double>(hits) / static_cast<double>(2 * hits + errors); }
@@ -91,16 +97,29 @@ std::map<Index, Tally> tally_columns(const Outcomes& outcomes, Index classes) {
 
 double accuracy(const GpuArray& prediction, const GpuArray& labels) {
   const Outcomes outcomes = read_outcomes("accuracy", prediction, labels, any_number);
+  if (has_nan(prediction)) return std::nan("");
   Index right = 0;
   for (Index i = 0; i < labels.size(); ++i) right += outcomes.predicted[i] == outcomes.actual[i];
   return labels.size() == 0 ? std::nan("") : static_cast<double>(right) / static_cast<double>(labels.size());
 }
 
 double f1_score(const GpuArray& prediction, const GpuArray& labels, Average average) {
-  if (average == Average::binary) return tally_classes(read_outcomes("f1_score", prediction, labels, 2))[1].f1();
-  const bool multi_label = prediction.dtype() == DType::boolean && prediction.shape() == labels.shape() &&
-                           labels.ndim() >= 2 && labels.size(-1) > 1;
-  const Outcomes outcomes = read_outcomes("f1_score", prediction, labels, multi_label ? 2 : any_number);
+  const bool is_binary = average == Average::binary;
+  const bool has_columns = prediction.shape() == labels.shape() && labels.ndim() >= 2 && labels.size(-1) > 1;
+  const bool multi_label = has_columns && prediction.dtype() == DType::boolean;
+  const Outcomes outcomes = read_outcomes("f1_score", prediction, labels, is_binary || multi_label ? 2 : any_number);
+  if (has_nan(prediction)) return std::nan("");
+  if (is_binary) return tally_classes(outcomes)[1].f1();
+  const auto is_0_or_1 = [](const Classes& all) {
+    return std::all_of(all.begin(), all.end(), [](Index c) { return c <= 1; });
+  };
+  if (has_columns && !multi_label && labels.size() > 0 && is_0_or_1(outcomes.predicted) && is_0_or_1(outcomes.actual)) {
+    fail<ValueError>(
+        "f1_score: {} matrices of 0 and 1 may be multi-label rows or a class for each entry; pass `prediction != 0` "
+        "for "
+        "the first, or flatten both for the second",
+        prediction.dtype());
+  }
   const auto tallies = multi_label ? tally_columns(outcomes, labels.size(-1)) : tally_classes(outcomes);
   Tally pooled;
   double total = 0;

@@ -192,8 +192,8 @@ void soft_update(Module& target, const Module& source, double tau) {
     const GpuArray& own = *slot.value;
     GpuArray goal = converted_like(own, state.at(slot.name));
     if (!slot.parameter || tau == 1) return goal;
-    // In this form, a value that has reached its goal stays there exactly.
-    return tau == 0 ? own : own + (std::move(goal) - own) * tau;
+    // In this form, a value that has reached its goal stays there exactly, and so does an infinite one.
+    return tau == 0 ? own : own + where(isinf(own), 0, std::move(goal) - own) * tau;
   });
 }
 

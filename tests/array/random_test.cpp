@@ -139,5 +139,20 @@ DEVICE_TEST(Random, RefusesBadArguments) {
   EXPECT_ERROR(ValueError, randint(7, -7, {1}), "randint", "-7");
 }
 
+DEVICE_TEST(NewThreads, FollowTheSeed) {
+  const auto draws_after = [](int number) {
+    seed(number);
+    Values draws;
+    for (int thread = 0; thread < 2; ++thread) std::thread([&] { draws.push_back(rand({}).item<double>()); }).join();
+    draws.push_back(rand({}).item<double>());
+    return draws;
+  };
+  const Values first = draws_after(1), second = draws_after(2);
+  EXPECT_EQ(draws_after(1), first);
+  std::set<double> all(first.begin(), first.end());
+  all.insert(second.begin(), second.end());
+  EXPECT_EQ(all.size(), 6);
+}
+
 }  // namespace
 }  // namespace weft::test

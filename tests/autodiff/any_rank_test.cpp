@@ -215,9 +215,8 @@ void check_scatter(const Trial& trial, Reduce reduce, DType dtype) {
 }
 
 DEVICE_TEST(AnyRank, ScatterSum) {
-  for_each_trial(1, max_rank, [](const Trial& trial) {
-    check_scatter(trial, Reduce::sum, trial.dtype == DType::boolean ? DType::int64 : trial.dtype);
-  });
+  for_each_trial(1, max_rank,
+                 [](const Trial& trial) { check_scatter(trial, Reduce::sum, std::max(trial.dtype, DType::int64)); });
 }
 
 DEVICE_TEST(AnyRank, ScatterMean) {

@@ -142,7 +142,7 @@ DEVICE_TEST(IndexBounds, AreSafeWhenTheyArePassedOn) {
   EXPECT_ERROR(IndexError, gather(source, cumsum(arange(3), 0)), "index 3");
   EXPECT_ERROR(IndexError, gather(source, scatter(array({2, 2}), array({0, 0}), 1)), "index 4");
   EXPECT_ERROR(IndexError, gather(source, nonzero(arange(4))), "index 3");
-  EXPECT_ERROR(IndexError, gather(source, array({Index{1} << 31}).to(DType::int32)), "index -2147483648");
+  EXPECT_ERROR(IndexError, gather(source, array({Index{1} << 31}).to(DType::int32)), "index 2147483647");
   EXPECT_TRUE(holds(gather(source, argmax(array({0, 5, 0, 0, 0}), 0)), {}, {11}));
 }
 

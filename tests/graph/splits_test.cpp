@@ -167,5 +167,16 @@ CPU_TEST(SplitEdges, RefusesBadFractions) {
   for (const double bad : {-1.0, inf}) EXPECT_ERROR(ValueError, split_edges(Graph(), {.negative_ratio = bad}), "ratio");
 }
 
+DEVICE_TEST(StratifiedSplit, RoundsTheTotalsAndNotEachClass) {
+  const GpuArray labels = repeat(arange(40), 9, 0), none = zeros({0}, DType::int64);
+  const NodeSplit split = split_nodes(Graph(360, none, none), {.labels = labels});
+  EXPECT_EQ(split.validation.size(), 36);
+  EXPECT_EQ(split.test.size(), 72);
+  const auto per_class = [&](const GpuArray& nodes) { return sum(one_hot(gather(labels, nodes), 40), 0); };
+  EXPECT_EQ(max(per_class(split.validation)).item<Index>(), 1);
+  EXPECT_EQ(min(per_class(split.test)).item<Index>(), 1);
+  EXPECT_EQ(max(per_class(split.test)).item<Index>(), 2);
+}
+
 }  // namespace
 }  // namespace weft::test

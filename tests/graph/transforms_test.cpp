@@ -145,9 +145,10 @@ DEVICE_TEST(EdgeTransforms, NameEachEdgesParent) {
   EXPECT_TRUE(same(reversed.data.edge("w"), small().edge("w")));
 }
 
-DEVICE_TEST(EdgeTransforms, KeepDtypes) {
+DEVICE_TEST(EdgeTransforms, KeepDtypesButWidenSums) {
   const FeaturedGraph data = small().with_edge("flag", array({false, true, false, true, false}));
-  EXPECT_TRUE(same(coalesce(data).data.edge("w"), array({10, 16, 4, 1})));
+  EXPECT_TRUE(same(coalesce(data).data.edge("w"), array<Index>({10, 16, 4, 1})));
+  EXPECT_EQ(coalesce(data, Merge::max).data.edge("w").dtype(), DType::int32);
   EXPECT_TRUE(same(coalesce(data).data.edge("flag"), array({true, false, false, false})));
   EXPECT_TRUE(same(coalesce(data, Merge::mean).data.edge("w"), array({5.F, 16.F, 4.F, 1.F})));
   EXPECT_EQ(add_self_loops(data).data.edge("flag").dtype(), DType::boolean);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <iosfwd>
+#include <limits>
 #include <map>
 #include <memory>
 #include <string>
@@ -73,7 +74,8 @@ class GpuArray {
 
   /// The same values on `device`. Differentiable.
   [[nodiscard]] GpuArray to(Device device) const;
-  /// The values converted to `dtype`. Differentiable between float types.
+  /// The values converted to `dtype`. Differentiable between float types. To an integer, floats truncate, NaN gives 0,
+  /// and a value out of range gives the nearest limit.
   [[nodiscard]] GpuArray to(DType dtype) const;
 
   /// NumPy's indexing, as in x[0], x[mask] or x[{Range(1, -1), index}]. Differentiable. To assign, use `put`.
@@ -86,9 +88,16 @@ class GpuArray {
     return to_vector<T>().front();
   }
 
-  /// The elements in row-major order, converted to T.
+  /// The elements in row-major order, converted to T. ValueError if T is an integer type that cannot hold one's whole
+  /// part.
   template <class T>
   std::vector<T> to_vector() const {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      if (dtype() != dtype_of<T>() || !std::is_same_v<T, detail::Element<T>>) {
+        const std::vector<Index> integers = read_integers(std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+        return std::vector<T>(integers.begin(), integers.end());
+      }
+    }
     std::vector<detail::Element<T>> elements(static_cast<std::size_t>(size()));
     read(dtype_of<T>(), elements.data());
     if constexpr (std::is_same_v<T, detail::Element<T>>) {
@@ -103,6 +112,7 @@ class GpuArray {
 
   void check_one_element() const;
   void read(DType dtype, void* host) const;
+  std::vector<Index> read_integers(Index low, std::uint64_t high) const;
 
   const detail::ArrayHeader& header() const { return header_ ? *header_ : default_header(); }
   static const detail::ArrayHeader& default_header();

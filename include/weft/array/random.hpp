@@ -10,7 +10,7 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// Restarts this thread's random stream.
+/// Restarts this thread's random stream. Threads that have not drawn yet get streams of their own that follow from it.
 void seed(std::uint64_t value);
 
 /// Uniform in [0, 1).

@@ -9,8 +9,8 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// What the fields of merged edges become. The dtype is kept, so a sum of booleans is their `or`, except that a mean
-/// of booleans or integers is float32. `first` takes the row of the edge that `edge_ids` names.
+/// What the fields of merged edges become. A sum of integers is int64, one of booleans is their `or`, and a mean of
+/// either is float32. `first` takes the row of the edge that `edge_ids` names.
 enum class Merge { sum, mean, max, min, first };
 
 /// One edge for each pair that has any, sorted by source and then by target. Its id is the first of those merged.

@@ -23,7 +23,7 @@ Graph negative_edges(const Graph& graph, Index count, const NegativeEdgeOptions&
 struct NodeSplitOptions {
   /// Fractions of the nodes, rounded down. The rest are for training.
   double validation = 0.1, test = 0.2;
-  /// If given, each node's class; the fractions are then taken of each class.
+  /// If given, each node's class; the fractions are then taken of each class, as nearly as the totals allow.
   std::optional<GpuArray> labels = {};
 };
 /// Three sets of nodes, of which each node is in one.

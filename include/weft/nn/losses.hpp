@@ -39,7 +39,8 @@ struct BinaryCrossEntropyOptions {
   Reduction reduction = Reduction::mean;
 };
 
-/// The cross-entropy of sigmoid(logits) against targets from 0 to 1 of the same shape, without overflow.
+/// The cross-entropy of sigmoid(logits) against targets from 0 to 1 of the same shape, without overflow. Any other
+/// target is a ValueError on the CPU, and gives NaN on a GPU, which is not made to wait.
 GpuArray binary_cross_entropy_with_logits(const GpuArray& logits, const GpuArray& target,
                                           const BinaryCrossEntropyOptions& options = {});
 

@@ -1,7 +1,8 @@
 // Measures of a classifier, with scikit-learn's numbers. They are computed on the host, so they wait for a GPU.
 //
 // A prediction is either scores of shape (..., classes), whose largest counts, or the classes themselves, in the
-// labels' shape: `logits > 0`, say. Labels are whole numbers from 0, of any dtype and on any device.
+// labels' shape: `logits > 0`, say. Labels are whole numbers from 0, of any dtype and on any device. The
+// accuracy and the F1 of scores that hold a NaN are NaN.
 #pragma once
 
 #include "weft/array/gpu_array.hpp"
@@ -24,6 +25,7 @@ enum class Average {
 
 /// 2 * hits / (2 * hits + false alarms + misses), or 0 if there is none of the three.
 /// A boolean prediction with two or more axes is multi-label: its last axis says which classes a sample has.
+/// Integer matrices of only 0 and 1 could mean either, so their macro or micro average is a ValueError.
 double f1_score(const GpuArray& prediction, const GpuArray& labels, Average average = Average::binary);
 
 /// The chance that a positive sample scores above a negative one, with a tie as half. The scores have the labels'

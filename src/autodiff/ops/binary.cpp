@@ -1,5 +1,7 @@
 #include "weft/autodiff/ops/binary.hpp"
 
+#include <cmath>
+
 #include "autodiff/ops/elementwise.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
@@ -55,12 +57,28 @@ GpuArray binary(const char* op, kernels::FunctionId function, DType dtype, Pair&
   return y;
 }
 
+// An integer that is given as a number counts as wide only if float32 would change it.
+DType common_working_dtype(DType result, const Pair& operands) {
+  constexpr Index most_exact = Index{1} << 24;
+  if (result != DType::float32) return result;
+  for (const Term& term : operands) {
+    const bool is_wide = term.number
+                             ? term.number->dtype() == DType::int64 && std::abs(term.number->as<double>()) > most_exact
+                             : working_dtype(result, term.array.dtype()) != result;
+    if (is_wide) return DType::float64;
+  }
+  return result;
+}
+
 // OnBooleans stands in for F where both operands are booleans.
 template <class F, class OnBooleans = F>
 GpuArray binary(Pair& operands, Derivative first = partial_of<F, First>, Derivative second = partial_of<F, Second>) {
   const DType dtype = promote(operands[0], operands[1]);
   const auto function = dtype == DType::boolean ? fn::Functions::id<OnBooleans>() : fn::Functions::id<F>();
-  return binary(F::name, function, F::takes_integers ? dtype : floating(dtype), operands, first, second);
+  const DType result = F::takes_integers ? dtype : floating(dtype), working = common_working_dtype(result, operands);
+  if (working == result) [[likely]]
+    return binary(F::name, function, result, operands, first, second);
+  return binary(F::name, function, working, operands, first, second).to(result);
 }
 
 GpuArray add(Pair operands) { return binary<fn::Add, fn::Maximum>(operands, unchanged, unchanged); }
@@ -110,7 +128,7 @@ GpuArray smaller(Pair operands) { return binary<fn::Minimum>(operands); }
 template <class F>
 GpuArray compare(const char* op, Pair operands, bool swapped = false) {
   const OpCall call(op);
-  DType dtype = promote(operands[0], operands[1]);
+  DType dtype = common_working_dtype(promote(operands[0], operands[1]), operands);
   // Narrowing an integer to fit the other operand would change the answer.
   for (const Term& term : operands) {
     if (is_floating(dtype)) break;

@@ -6,6 +6,7 @@
 
 #include "array/raw.hpp"
 #include "autodiff/op_call.hpp"
+#include "autodiff/ops/elementwise.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "weft/autodiff/ops/binary.hpp"
@@ -208,9 +209,11 @@ GpuArray einsum(const std::string& equation, const Arrays& operands) {
     used += factor.labels;
     dtype = std::max(dtype, factor.array.dtype());
   }
-  for (Factor& factor : factors) factor.array = factor.array.to(dtype);
+  DType working = dtype = product_dtype(dtype);
+  for (const Factor& factor : factors) working = working_dtype(working, factor.array.dtype());
+  for (Factor& factor : factors) factor.array = factor.array.to(working);
   const auto result = arrow == std::string::npos ? std::nullopt : std::optional(text.substr(arrow + 2));
-  return Contraction(equation, std::move(factors), parse_result(equation, result, used)).run();
+  return converted(Contraction(equation, std::move(factors), parse_result(equation, result, used)).run(), dtype);
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 // What the elementwise ops share: their operands, dtype promotion, and the call of an element function.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <span>
@@ -45,6 +46,19 @@ DType promote(const Term& a, const Term& b);
 
 // What an op that computes in floats makes of a dtype.
 constexpr DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::float32; }
+
+// What a sum of products makes of a dtype. Integers widen, so that it cannot wrap, and a sum of booleans is their "or".
+constexpr DType product_dtype(DType dtype) { return dtype == DType::boolean ? dtype : std::max(dtype, DType::int64); }
+
+// The dtype in which to compute a `result` from an operand of `dtype`. float32 cannot hold every int32 or int64, so
+// those go through float64, and only the result is rounded.
+constexpr DType working_dtype(DType result, DType dtype) {
+  return result == DType::float32 && (dtype == DType::int32 || dtype == DType::int64) ? DType::float64 : result;
+}
+constexpr DType working_dtype(DType dtype) { return working_dtype(floating(dtype), dtype); }
+
+// `x` as `dtype`, which costs nothing if it is that already.
+inline GpuArray converted(GpuArray x, DType dtype) { return x.dtype() == dtype ? std::move(x) : x.to(dtype); }
 
 // Runs an element function on terms of one dtype, which broadcast. It records nothing, and the result may take over
 // the storage of a term.

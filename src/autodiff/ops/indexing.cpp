@@ -50,10 +50,10 @@ GpuArray run_scatter(const GpuArray& source, int axis, int axes, const GpuArray&
 
 GpuArray scatter_values(const GpuArray& source, const GpuArray& index, const Shape& shape, Reduction reduction,
                         int axis, bool by_kernel) {
-  const bool counts = source.dtype() == DType::boolean && reduction == Reduction::sum;
-  const DType dtype = counts ? DType::int64 : source.dtype();
+  const DType wide_dtype = std::max(source.dtype(), DType::int64);
+  const DType dtype = reduction == Reduction::sum ? wide_dtype : source.dtype();
   if (source.size() == 0) return zeros(shape, dtype, source.device());
-  const GpuArray wide = raw::cast(source, std::max(source.dtype(), DType::int64));
+  const GpuArray wide = raw::cast(source, wide_dtype);
   const Index size = shape[axis];
   const auto scatter_rows = [&](const GpuArray& rows) { return run_scatter(rows, 0, 1, index, size, reduction); };
   const GpuArray y = by_kernel ? run_scatter(wide, axis, index.ndim(), index, size, reduction)
@@ -62,11 +62,11 @@ GpuArray scatter_values(const GpuArray& source, const GpuArray& index, const Sha
 }
 
 GpuArray scatter_mean(const GpuArray& source, const GpuArray& index, Index size, int axis) {
-  const GpuArray sums = scatter(source.to(floating(source.dtype())), index, size, Reduce::sum, axis);
+  const GpuArray sums = scatter(source.to(working_dtype(source.dtype())), index, size, Reduce::sum, axis);
   const GpuArray counts = scatter(broadcast_to(ones({}, sums.dtype(), sums.device()), index.shape()), index, size);
   std::vector<Index> along_axis(sums.ndim() - axis, 1);
   along_axis.front() = size;
-  return sums / reshape(maximum(counts, 1), along_axis);
+  return converted(sums / reshape(maximum(counts, 1), along_axis), floating(source.dtype()));
 }
 
 }  // namespace

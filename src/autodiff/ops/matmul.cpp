@@ -106,7 +106,8 @@ GpuArray matmul(const GpuArray& a, const GpuArray& b) {
   // Against a single matrix, the whole batch is one tall product.
   const bool folds = size_of(right_batch) == 1;
   const Index count = folds ? 1 : size_of(batch), tall = folds ? size_of(batch) * rows : rows;
-  const DType dtype = std::max(a.dtype(), b.dtype());
+  const DType result_dtype = product_dtype(std::max(a.dtype(), b.dtype()));
+  const DType dtype = working_dtype(working_dtype(result_dtype, a.dtype()), b.dtype());
   const auto stacked = [&](const GpuArray& x, const Shape& as, const Shape& stack) {
     if (folds) return reshape(x.to(dtype), stack);
     return reshape(broadcast_to(reshape(x.to(dtype), as), as.splice(0, as.ndim() - 2, batch)), stack);
@@ -116,6 +117,7 @@ GpuArray matmul(const GpuArray& a, const GpuArray& b) {
   const auto product = has_kernel ? fused_product : composed_product;
   GpuArray y =
       reshape(product(stacked(a, left, {count, tall, depth}), stacked(b, right, {count, depth, columns})), result);
+  y = converted(std::move(y), result_dtype);
   check_result(y);
   return y;
 }

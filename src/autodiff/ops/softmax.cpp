@@ -44,9 +44,9 @@ GpuArray normalise(const char* op, Softmax form, const GpuArray& x, int axis) {
   const OpCall call(op, choose_route());
   axis = checked_axis(op, axis, x.shape());
   const int last = x.ndim() - 1;
-  GpuArray y = transpose(x.to(floating(x.dtype())), raw::moving_axes(x.ndim(), axis, last));
+  GpuArray y = transpose(x.to(working_dtype(x.dtype())), raw::moving_axes(x.ndim(), axis, last));
   if (y.size() > 0) y = call.uses_kernel() ? fused_rows(form, y) : composed_rows(form, y);
-  return transpose(y, raw::moving_axes(x.ndim(), last, axis));
+  return transpose(converted(y, floating(x.dtype())), raw::moving_axes(x.ndim(), last, axis));
 }
 
 }  // namespace

@@ -18,8 +18,9 @@ GpuArray root(const GpuArray& x, double degree) {
 GpuArray variance(const char* op, const GpuArray& x, const Axes& axes, bool keepdims, int ddof) {
   const ReducedAxes over(op, x.shape(), axes);
   if (ddof < 0) fail<ValueError>("{}: ddof must be at least 0, not {}", op, ddof);
-  const GpuArray values = x.to(floating(x.dtype()));
-  return sum(square(values - mean(values, axes, true)), axes, keepdims) / std::max<Index>(over.count - ddof, 0);
+  const GpuArray values = x.to(working_dtype(x.dtype()));
+  const GpuArray squares = sum(square(values - mean(values, axes, true)), axes, keepdims);
+  return converted(squares / std::max<Index>(over.count - ddof, 0), floating(x.dtype()));
 }
 
 }  // namespace

@@ -8,10 +8,12 @@ namespace {
 
 template <class F>
 GpuArray compute(GpuArray&& x) {
-  const DType dtype = F::takes_integers ? x.dtype() : floating(x.dtype());
+  const DType result = F::takes_integers ? x.dtype() : floating(x.dtype()), dtype = working_dtype(result, x.dtype());
   Term term(std::move(x));
   term.convert_to(dtype);
-  return map_terms(F::name, fn::Functions::id<F>(), dtype, dtype, {&term, 1});
+  GpuArray y = map_terms(F::name, fn::Functions::id<F>(), dtype, dtype, {&term, 1});
+  if (dtype != result) y = y.to(result);
+  return y;
 }
 
 template <class F>

@@ -42,7 +42,7 @@ Row row(const std::string& equation, const std::vector<Shape>& shapes, const std
     for (std::size_t i = 0; i < count; ++i) operands[i] = in[i];
     return einsum(equation, operands);
   };
-  return {"einsum", {equation, call}, inputs, [=](const Hosts& in) { return summed(in, terms, result); }};
+  return {"einsum", {equation, call}, inputs, [=](const Hosts& in) { return summed(in, terms, result); }, multiplied};
 }
 
 Rows einsum_rows() {

@@ -69,7 +69,7 @@ Rows graph_rows() {
        CALL(aggregate(graph_of(in, 5, 4), in[0])),
        {data({5, n}), few_sources, few_targets},
        HOST(aggregated(in, 4, sum_of)),
-       counted},
+       widened},
       {"aggregate",
        CALL(aggregate(graph_of(in, 5, 3), in[0], Reduce::mean)),
        {data({5}), sources, targets},

@@ -69,7 +69,7 @@ Rows indexing_rows() {
       {"gather_nd", CALL(gather_nd(in[0], in[1])), {data({3, n}), indices({2, 2, 1}, 3)}, HOST(at_coordinates(in))},
       {"nonzero", CALL(nonzero(in[0])), {data({n})}, HOST(nonzero_positions(in[0])), always(DType::int64)},
   };
-  add_scatter_rows(rows, Reduce::sum, "sum", sum_of, counted);
+  add_scatter_rows(rows, Reduce::sum, "sum", sum_of, widened);
   add_scatter_rows(rows, Reduce::mean, "mean", mean_or_zero, floating);
   add_scatter_rows(rows, Reduce::max, "max", max_of, kept);
   add_scatter_rows(rows, Reduce::min, "min", min_of, kept);

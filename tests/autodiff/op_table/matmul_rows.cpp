@@ -23,7 +23,8 @@ Row times(const char* name, const Shape& a, const Shape& b) {
   return {"matmul",
           {name, [](Operands& in) { return matmul(in[0], in[1]); }},
           {data(a), data(b)},
-          HOST(product(in[0], in[1]))};
+          HOST(product(in[0], in[1])),
+          multiplied};
 }
 
 Rows matmul_rows() {

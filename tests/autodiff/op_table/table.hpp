@@ -60,6 +60,7 @@ inline DType kept(DType dtype) { return dtype; }
 inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::float32; }
 inline DType widened(DType dtype) { return is_floating(dtype) ? dtype : DType::int64; }
 inline DType counted(DType dtype) { return dtype == DType::boolean ? DType::int64 : dtype; }
+inline DType multiplied(DType dtype) { return dtype == DType::boolean ? dtype : widened(dtype); }
 inline Gives always(DType result) {
   return [result](DType /*data*/) { return result; };
 }

@@ -74,7 +74,7 @@ Rows update_rows() {
        CALL(scatter_nd(in[0], in[1], {2, 3})),
        {data({n}), indices({n, 2}, 2)},
        HOST(fold_into({2, 3}, in[0], AT(coordinates(in[1], at[0])), sum_of)),
-       counted},
+       widened},
   };
 }
 

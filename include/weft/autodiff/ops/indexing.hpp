@@ -13,8 +13,8 @@ enum class Reduce { sum, mean, max, min };
 /// NumPy's take: the index's shape replaces `axis`.
 GpuArray gather(const GpuArray& source, const GpuArray& index, int axis = 0);
 /// The reverse of gather: the axes of `source` that `index` spans, from `axis`, become one of `size`.
-/// A slot that gets nothing is 0, and ties share the gradient. The dtype is kept, except that a sum of booleans is
-/// int64 and a mean of booleans or integers is float32.
+/// A slot that gets nothing is 0, and ties share the gradient. The dtype is kept, except that a sum of booleans or
+/// integers is int64, and their mean is float32.
 GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce = Reduce::sum, int axis = 0);
 /// NumPy's take_along_axis: `index` has the rank of `source`, and broadcasts with it on the other axes.
 GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, int axis);
