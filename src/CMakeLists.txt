@@ -40,6 +40,8 @@ file(GLOB cpu_kernels kernels/cpu/*.cpp)
 set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS "-fwrapv;-fno-strict-aliasing")
 # `omp simd` is a hint, but clang warns of a loop that it cannot vectorise, such as that of an integer power.
 set_property(SOURCE kernels/cpu/elementwise.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+# g++ caps how far inlining may grow a large unit, and in a batch that would slow small ops.
+target_compile_options(weft PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=80>)
 # Highway builds AVX2, AVX-512 and the baseline only.
 target_compile_definitions(weft PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AVX3|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 
