@@ -30,8 +30,8 @@ template <class ReduceRows>
 GpuArray at_each_target(const Graph& graph, const GpuArray& x, Reduce reduce, const ReduceRows& reduce_rows) {
   GpuArray y = reduce_rows(reduce == Reduce::mean ? Reduce::sum : reduce);
   if (reduce == Reduce::mean) {
-    const GpuArray counts = maximum(topology_of(graph).degrees(End::target, y.device()), 1);
-    y = std::move(y) / reshape(counts.to(y.dtype()), {counts.size(), 1, 1});
+    const GpuArray counts = maximum(topology_of(graph).degrees(End::target, y.device()), 1).to(y.dtype());
+    y = std::move(y) / reshape(counts, {counts.size(), 1, 1});
   }
   return reshape(y, x.shape().with(0, graph.num_targets()));
 }
