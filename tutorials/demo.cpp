@@ -20,8 +20,8 @@ int main(int argc, char** argv) try {
   const GpuArray train = nonzero(data.node("train_mask")), validation = nonzero(data.node("val_mask"));
   const Index classes = max(labels).item<Index>() + 1;
 
-  nn::Chain model(nn::Dropout(0.6), nn::GATConv(x.size(1), 8, {.heads = 8, .dropout = 0.6}), elu,  //
-                  nn::Dropout(0.6), nn::GATConv(8 * 8, classes, {.dropout = 0.6}));
+  nn::Chain model{nn::Dropout(0.6), nn::GATConv(x.size(1), 8, {.heads = 8, .dropout = 0.6}), elu,  //
+                  nn::Dropout(0.6), nn::GATConv(8 * 8, classes, {.dropout = 0.6})};
   nn::Adam adam(model.parameters(), {.lr = 0.005, .weight_decay = 0.0005});
   const auto loss_on = [&](const GpuArray& nodes) {
     return nn::cross_entropy(gather(model(data.graph(), x), nodes), gather(labels, nodes));

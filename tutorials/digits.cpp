@@ -38,9 +38,16 @@ int main(int argc, char** argv) try {
   const Digits test = argc > 1 ? read_digits(folder + "/optdigits-test.csv") : noisy_copies(patterns, 300);
 
   const auto flatten_images = [](const GpuArray& x) { return flatten(x, 1); };
-  nn::Chain model(nn::Conv2d(1, 16, 3, {.padding = 1}), nn::BatchNorm(16), relu,                     //
-                  nn::Conv2d(16, 32, 3, {.padding = 1}), nn::BatchNorm(32), relu, nn::MaxPool2d(2),  //
-                  flatten_images, nn::Dropout(0.25), nn::MLP({32 * 4 * 4, 64, 10}));
+  nn::Chain model{nn::Conv2d(1, 16, 3, {.padding = 1}),
+                  nn::BatchNorm(16),
+                  relu,  //
+                  nn::Conv2d(16, 32, 3, {.padding = 1}),
+                  nn::BatchNorm(32),
+                  relu,
+                  nn::MaxPool2d(2),  //
+                  flatten_images,
+                  nn::Dropout(0.25),
+                  nn::MLP({32 * 4 * 4, 64, 10})};
   std::cout << nn::summary(model);
 
   const int epochs = 8;

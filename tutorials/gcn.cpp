@@ -24,7 +24,7 @@ double test_accuracy(const FeaturedGraph& data) {
   nn::GCNConv first(x.size(1), hidden), second(hidden, classes);
   nn::Adam adam(first.parameters(), {.lr = 0.01, .weight_decay = 0.0005});
   adam.add_group(second.parameters(), {.weight_decay = 0.0});
-  nn::Chain model(nn::Dropout(0.5), std::move(first), relu, nn::Dropout(0.5), std::move(second));
+  nn::Chain model{nn::Dropout(0.5), std::move(first), relu, nn::Dropout(0.5), std::move(second)};
   const auto loss_on = [&](const GpuArray& nodes) {
     return nn::cross_entropy(gather(model(data.graph(), x), nodes), gather(labels, nodes));
   };

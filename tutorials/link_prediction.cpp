@@ -23,7 +23,7 @@ struct Scored {
 
 double test_auc(const Graph& graph, const GpuArray& x) {
   const EdgeSplit split = split_edges(graph, {.validation = 0.05, .test = 0.1});
-  nn::Chain encoder(nn::GCNConv(x.size(1), 128), relu, nn::GCNConv(128, 64));
+  nn::Chain encoder{nn::GCNConv(x.size(1), 128), relu, nn::GCNConv(128, 64)};
   nn::Adam adam(encoder.parameters(), {.lr = 0.01});
 
   // Messages never pass over a held-out link that is being scored.

@@ -28,8 +28,8 @@ inline TrainEpoch on_full_graph(const weft::FeaturedGraph& data) {
 inline double test_accuracy(const weft::FeaturedGraph& data, const Method& method) {
   using namespace weft;
   const Index hidden = 16, epochs = 100, classes = max(data.node("y")).item<Index>() + 1;
-  const nn::Chain model(nn::SAGEConv(data.node("x").size(1), hidden), relu, nn::Dropout(0.5),
-                        nn::SAGEConv(hidden, classes));
+  const nn::Chain model{nn::SAGEConv(data.node("x").size(1), hidden), relu, nn::Dropout(0.5),
+                        nn::SAGEConv(hidden, classes)};
   nn::Adam adam(model.parameters(), {.lr = 0.01, .weight_decay = 0.0005});
   const TrainEpoch train = method(data);
 

@@ -14,7 +14,7 @@ UnaryFunction derivative(const UnaryFunction& f) {
 
 int main() try {
   seed(0);
-  const nn::Chain network(nn::Linear(1, 32), weft::tanh, nn::Linear(32, 32), weft::tanh, nn::Linear(32, 1));
+  const nn::Chain network{nn::Linear(1, 32), weft::tanh, nn::Linear(32, 32), weft::tanh, nn::Linear(32, 1)};
   // This form meets both initial conditions, whatever the network gives.
   const UnaryFunction u = [&](const GpuArray& t) { return 1 - 0.5 * t + square(t) * network(t - 1); };
   const UnaryFunction velocity = derivative(u), acceleration = derivative(velocity);

@@ -15,7 +15,7 @@ raw::Exits::Exits() : outer_(std::exchange(innermost_exits, this)) {}
 raw::Exits::~Exits() { innermost_exits = outer_; }
 
 void raw::Exits::note(const GpuArray& x) {
-  for (Exits* exits = innermost_exits; exits != nullptr; exits = exits->outer_) exits->arrays_.push_back(identity(x));
+  for (Exits* exits = innermost_exits; exits != nullptr; exits = exits->outer_) exits->arrays_.push_back(provenance(x));
 }
 
 void GpuArray::check_one_element() const {
@@ -55,7 +55,7 @@ std::vector<Index> GpuArray::read_integers(Index low, std::uint64_t high) const 
 const detail::ArrayHeader& GpuArray::default_header() {
   // Never destroyed, since arrays in static storage may outlive it.
   static const auto* const header =
-      new detail::ArrayHeader{nullptr, {Shape::vector(0)}, 0, 0, Device::cpu(), DType::float32, true};
+      new detail::ArrayHeader{nullptr, {Shape::vector(0)}, 0, {}, Device::cpu(), DType::float32, true};
   return *header;
 }
 

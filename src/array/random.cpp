@@ -7,6 +7,7 @@
 #include "array/random_stream.hpp"
 #include "array/raw.hpp"
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 #include "kernels/indexing.hpp"
 #include "kernels/random.hpp"
 
@@ -15,7 +16,6 @@ namespace {
 
 // Until it is seeded itself, each thread draws from a stretch of its own in the stream of the latest seed.
 constexpr std::uint64_t draws_of_a_thread = std::uint64_t{1} << 40;
-std::mutex unclaimed_mutex;
 kernels::RandomKey unclaimed;
 
 GpuArray draw_floats(const char* op, decltype(&kernels::RandomKernels::uniform) kernel, const Shape& shape, DType dtype,
@@ -31,7 +31,7 @@ GpuArray draw_floats(const char* op, decltype(&kernels::RandomKernels::uniform) 
 
 kernels::RandomKey& random_stream() {
   thread_local kernels::RandomKey stream = [] {
-    const std::lock_guard lock(unclaimed_mutex);
+    const std::lock_guard lock(fork_safe_mutex<kernels::RandomKey>());
     const kernels::RandomKey own = unclaimed;
     unclaimed.draw += draws_of_a_thread;
     return own;
@@ -41,7 +41,7 @@ kernels::RandomKey& random_stream() {
 
 void seed(std::uint64_t value) {
   random_stream() = {.seed = value, .draw = 0};
-  const std::lock_guard lock(unclaimed_mutex);
+  const std::lock_guard lock(fork_safe_mutex<kernels::RandomKey>());
   unclaimed.seed = value;
   // A worker that seeds itself must not make the next worker repeat its earlier draws.
   if (gettid() == getpid()) unclaimed.draw = draws_of_a_thread;

@@ -16,15 +16,6 @@ namespace {
 
 using detail::ArrayAccess;
 
-Identity fresh_identity() {
-  // A thread takes a range of identities at a time, so that it seldom touches the shared counter.
-  constexpr Identity range = Identity{1} << 20;
-  static std::atomic<Identity> next_range = range;
-  thread_local Identity next = 0;
-  if (next % range == 0) next = next_range.fetch_add(range);
-  return next++;
-}
-
 bool has_no_gaps(const Layout& layout) {
   Index stride = 1;
   for (int axis = layout.shape.ndim() - 1; axis >= 0; --axis) {
@@ -38,7 +29,7 @@ GpuArray array_of(std::shared_ptr<detail::Storage> storage, const Layout& layout
                   DType dtype, bool dense) {
   GpuArray x;
   ArrayAccess::handle(x) = std::make_shared<detail::ArrayHeader>(
-      detail::ArrayHeader{std::move(storage), layout, size, fresh_identity(), device, dtype, dense});
+      detail::ArrayHeader{std::move(storage), layout, size, {fresh_identity()}, device, dtype, dense});
   return x;
 }
 
@@ -62,6 +53,15 @@ GpuArray copy(const GpuArray& x) {
 }
 
 }  // namespace
+
+Identity fresh_identity() {
+  // A thread takes a range of identities at a time, so that it seldom touches the shared counter.
+  constexpr Identity range = Identity{1} << 20;
+  static std::atomic<Identity> next_range = range;
+  thread_local Identity next = 0;
+  if (next % range == 0) next = next_range.fetch_add(range);
+  return next++;
+}
 
 GpuArray empty(const char* op, const Shape& shape, DType dtype, Device device) {
   const Index size = checked_size(op, shape);
@@ -87,7 +87,7 @@ GpuArray detached(GpuArray x) {
   if (!is_only_owner(ArrayAccess::handle(x))) {
     return array_of(ArrayAccess::storage(x), layout(x), x.size(), x.device(), x.dtype(), is_dense(x));
   }
-  ArrayAccess::handle(x)->identity = fresh_identity();
+  ArrayAccess::handle(x)->provenance = {fresh_identity()};
   return x;
 }
 
@@ -107,7 +107,7 @@ GpuArray reuse_or_allocate(GpuArray& x) {
   return detached(std::move(x));
 }
 
-GpuArray owned(const GpuArray& x) { return is_dense(x) && (x.size() == 0 || storage(x)->is_own()) ? x : copy(x); }
+GpuArray owned(const GpuArray& x) { return is_dense(x) && !is_foreign(x) ? x : copy(x); }
 
 GpuArray dense(const GpuArray& x) { return is_dense(x) ? x : copy(x); }
 

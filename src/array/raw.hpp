@@ -27,6 +27,7 @@ namespace raw {
 using detail::Bounds;
 using detail::Identity;
 using detail::Layout;
+using detail::Provenance;
 
 // `count` positions of an axis, `step` apart.
 struct Slice {
@@ -34,14 +35,17 @@ struct Slice {
   Index start, count, step = 1;
 };
 
-// These two refer into `x`, and last only while it holds this value.
+// These three refer into `x`, and last only while it holds this value.
 inline const Layout& layout(const GpuArray& x) { return detail::ArrayAccess::header(x).layout; }
 inline const Shape& shape(const GpuArray& x) { return layout(x).shape; }
-inline Identity identity(const GpuArray& x) { return detail::ArrayAccess::header(x).identity; }
+inline const Provenance& provenance(const GpuArray& x) { return detail::ArrayAccess::header(x).provenance; }
+inline Identity identity(const GpuArray& x) { return provenance(x).identity; }
 // Row-major, without gaps.
 inline bool is_dense(const GpuArray& x) { return detail::ArrayAccess::header(x).dense; }
 // Null for an empty array.
 inline detail::Storage* storage(const GpuArray& x) { return detail::ArrayAccess::storage(x).get(); }
+// Whether it lies in memory that somebody else may change.
+inline bool is_foreign(const GpuArray& x) { return storage(x) != nullptr && !storage(x)->is_own(); }
 inline const kernels::Backend& backend(const GpuArray& x) { return kernels::backend(x.device()); }
 
 // The first element. Write only to an array from `empty`, or to one that is_writable.
@@ -51,6 +55,8 @@ T* data(const GpuArray& x) {
   void* first = static_cast<std::byte*>(storage(x)->data()) + layout(x).offset * element_size(x.dtype());
   return static_cast<T*>(first);
 }
+
+Identity fresh_identity();
 
 // A dense array of uninitialised elements. `op` names the caller in errors.
 GpuArray empty(const char* op, const Shape& shape, DType dtype, Device device);
@@ -79,7 +85,7 @@ GpuArray reshape(const GpuArray& x, const Shape& shape);
 GpuArray transpose(const GpuArray& x, const Axes& permutation);
 GpuArray slice(const GpuArray& x, const Slice& range);
 // Writes `from` into `to`: a view of the same shape, dtype and device, of an array that is being built.
-void copy_into(const GpuArray& to, const GpuArray& from);
+WEFT_EXPORT void copy_into(const GpuArray& to, const GpuArray& from);
 
 // While one lives, it lists the arrays whose values this thread hands out to the caller's own code, where no tape can
 // follow them.
@@ -91,11 +97,11 @@ class Exits {
   ~Exits();
 
   static void note(const GpuArray& x);
-  const std::vector<Identity>& arrays() const { return arrays_; }
+  const std::vector<Provenance>& arrays() const { return arrays_; }
 
  private:
   Exits* outer_;
-  std::vector<Identity> arrays_;
+  std::vector<Provenance> arrays_;
 };
 
 // DeviceError that names both devices, if they differ.

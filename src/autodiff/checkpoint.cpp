@@ -21,22 +21,24 @@ struct Checkpoint {
   kernels::RandomKey stream = random_stream();
   ReadLog log = {};
   std::vector<Shape> output_shapes = {};
-  // The node's inputs: first these, then these.
+  // The node's inputs, in this order. The last only pass their marks on.
   std::vector<raw::Identity> arrays = {};
   Parameters parameters = {};
+  std::vector<std::shared_ptr<const detail::Marks>> marks = {};
 
   // Runs the function behind a probe, which hides it from the tapes but notes what they would have tracked.
   Arrays run_unrecorded() {
     const auto traces = detail::visible_traces();
     const NoTape unseen;
     Tape probe;
-    TapeAccess::ignore_parameters(probe);
+    TapeAccess::use_for_transform(probe);
     detail::Trace& trace = TapeAccess::trace(probe);
     trace.hidden = traces;
     const SurroundingScope logging(Logging{&log});
     Arrays outputs = function(arguments);
     for (GpuArray& output : outputs) {
       trace.slot_of(raw::identity(output));  // it may be a tracked array itself
+      marks.push_back(raw::provenance(output).marks);
       output = raw::detached(std::move(output));
       output_shapes.push_back(output.shape());
     }
@@ -46,17 +48,19 @@ struct Checkpoint {
     return outputs;
   }
 
-  // Shows the parameters that were read to the tapes, and returns the identities of all the node's inputs.
-  std::vector<raw::Identity> list_inputs() {
-    std::vector<raw::Identity> inputs = arrays;
-    std::unordered_set<detail::SourceKey> seen;
+  // Shows the parameters that were read to the tapes, and returns all the node's inputs.
+  std::vector<raw::Provenance> list_inputs() {
+    std::vector<raw::Provenance> inputs;
+    for (const raw::Identity identity : arrays) inputs.push_back({identity});
+    std::unordered_set<detail::Identity> seen;
     for (const ParameterRead& read : log.parameters) {
       if (read.substituted || !seen.insert(detail::key_of(read.parameter)).second) continue;
       const GpuArray value = raw::detached(read.value);
       record_read(read.parameter, value);
       parameters.push_back(read.parameter);
-      inputs.push_back(raw::identity(value));
+      inputs.push_back(raw::provenance(value));
     }
+    for (const auto& of_output : marks) inputs.push_back({.marks = of_output});
     return inputs;
   }
 
@@ -128,9 +132,10 @@ Arrays checkpoint(const MultiFunction& function, const Arrays& inputs) {
   Checkpoint node{function, inputs};
   // Under names of their own, arguments cannot stand in for a captured variable that holds the same array.
   std::transform(inputs.begin(), inputs.end(), node.arguments.begin(), renamed);
+  node.arguments = saved(std::move(node.arguments));
   Arrays outputs = node.run_unrecorded();
-  const auto identities = node.list_inputs();
-  record(identities, outputs, std::move(node));
+  const auto read = node.list_inputs();
+  record(read, outputs, std::move(node));
   return outputs;
 }
 

@@ -1,6 +1,6 @@
 // Ops with a user's own rule.
 #include "autodiff/op_call.hpp"
-#include "autodiff/record.hpp"
+#include "autodiff/recording.hpp"
 #include "base/fail.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/transforms.hpp"
@@ -18,17 +18,42 @@ Arrays moved(Arrays arrays, Device device) {
   return arrays;
 }
 
-using Identities = std::vector<raw::Identity>;
+using Provenances = std::vector<raw::Provenance>;
 
-Identities with_identities(Identities list, const Arrays& arrays) {
-  for (const GpuArray& x : arrays) list.push_back(raw::identity(x));
+Provenances with_arrays(Provenances list, const Arrays& arrays) {
+  for (const GpuArray& x : arrays) list.push_back(raw::provenance(x));
   return list;
 }
+
+thread_local std::uint64_t custom_calls = 0;
+
+// Tells whether the ops that are recorded while it lives read any of some arrays.
+class Reads {
+ public:
+  Reads() {
+    for (auto& trace : detail::visible_traces()) starts_.emplace_back(trace, trace->input_slots.size());
+  }
+
+  bool any_of(const Provenances& arrays) const {
+    for (const auto& [trace, start] : starts_) {
+      const auto slots = std::span(trace->input_slots).subspan(start);
+      for (const raw::Provenance& array : arrays) {
+        const detail::Slot slot = trace->tracked.find(array.identity);
+        if (slot != detail::untracked && std::find(slots.begin(), slots.end(), slot) != slots.end()) return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  std::vector<std::pair<std::shared_ptr<detail::Trace>, std::size_t>> starts_;
+};
 
 struct CustomRule {
   const char* name;
   Backward backward;
   bool on_host;
+  bool took_values_out;  // the forward function did, of its inputs
   Arrays inputs, outputs;
 
   void operator()(Step& step) const {
@@ -55,23 +80,29 @@ struct CustomRule {
   Arrays run(const Arrays& cotangents) const {
     if (!on_host) {
       const raw::Exits exits;
+      const Reads reads;
+      const std::uint64_t calls_before = custom_calls;
       const Arrays gradients = backward(inputs, outputs, cotangents);
-      return opaque_in(gradients, exits.arrays());
+      // Marks follow the arrays that the forward function keeps, but not its C++ numbers. A rule that needs neither
+      // inputs nor outputs may be reading those, unless it calls a custom op, as that of a linear op does.
+      const bool may_read_numbers = took_values_out && custom_calls == calls_before &&
+                                    !reads.any_of(with_arrays(with_arrays({}, inputs), outputs));
+      return opaque_in(gradients, may_read_numbers ? with_arrays(exits.arrays(), inputs) : exits.arrays());
     }
     const auto on_cpu = [](const Arrays& arrays) { return moved(detached(arrays), Device::cpu()); };
     const Arrays gradients = backward(on_cpu(inputs), on_cpu(outputs), on_cpu(cotangents));
-    return opaque_in(gradients, with_identities(with_identities({}, inputs), cotangents));
+    return opaque_in(gradients, with_arrays(with_arrays({}, inputs), cotangents));
   }
 
   // The gradients depend on `read` in ways that no tape saw. Rather than take those for zero, a second pass fails.
-  Arrays opaque_in(const Arrays& gradients, const Identities& read) const {
+  Arrays opaque_in(const Arrays& gradients, const Provenances& read) const {
     if (!is_any_tracked(read)) return gradients;
     Arrays opaque = detached(gradients);
-    record(with_identities(read, gradients), opaque, [name = name](Step& /*step*/) {
+    record(with_arrays(read, gradients), opaque, [name = name](Step& /*step*/) {
       fail<TapeError>(
           "{}: its rule computes outside Weft's ops, so it cannot be differentiated, as jvp and higher derivatives "
-          "need; "
-          "write the rule in ops, and read what it only reports through stop_gradient",
+          "need; write the rule in ops, let the forward function return what the rule needs, and read what either only "
+          "reports through stop_gradient",
           name);
     });
     return opaque;
@@ -79,8 +110,7 @@ struct CustomRule {
 };
 
 // The tapes stay visible, but track none of what `forward` is given: whatever is tracked came in by another way.
-Arrays run_forward(const char* name, const MultiFunction& forward, const Arrays& inputs) {
-  const raw::Exits exits;
+Arrays run_forward(const char* name, const MultiFunction& forward, const Arrays& inputs, const raw::Exits& exits) {
   const Arrays results = forward(inputs);
   if (is_any_tracked(results) || is_any_tracked(exits.arrays())) {
     fail<TapeError>(
@@ -95,10 +125,19 @@ Arrays run_custom(const std::string& name, const Arrays& inputs, const MultiFunc
                   bool on_host) {
   if (!forward || !backward) fail<ValueError>("{}: the op needs both a forward function and a rule", name);
   const OpCall call(lasting_name(name), on_host ? Route::host : Route::kernel);
-  Arrays outputs = run_forward(call.op(), forward, on_host ? moved(detached(inputs), Device::cpu()) : detached(inputs));
+  ++custom_calls;
+  Arrays arguments(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), arguments.begin(), marked);
+  if (on_host) arguments = moved(std::move(arguments), Device::cpu());
+  const raw::Exits exits;
+  Arrays outputs = run_forward(call.op(), forward, arguments, exits);
   if (on_host && !inputs.empty()) outputs = moved(std::move(outputs), inputs.front().device());
   for (const GpuArray& output : outputs) check_result(output);
-  if (is_any_tracked(inputs)) record(inputs, outputs, CustomRule{call.op(), backward, on_host, inputs, outputs});
+  if (!any_needs_record(inputs)) return outputs;
+  outputs = saved(std::move(outputs));
+  const bool took_values_out = std::any_of(exits.arrays().begin(), exits.arrays().end(),
+                                           [](const raw::Provenance& array) { return array.marks != nullptr; });
+  record(inputs, outputs, CustomRule{call.op(), backward, on_host, took_values_out, saved(inputs), outputs});
   return outputs;
 }
 

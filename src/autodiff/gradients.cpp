@@ -1,6 +1,7 @@
 // Differentiating a tape, and looking up and combining the results.
 #include <unordered_set>
 
+#include "autodiff/marks.hpp"
 #include "autodiff/parameter_access.hpp"
 #include "autodiff/recording.hpp"
 #include "base/fail.hpp"
@@ -10,15 +11,59 @@
 namespace weft {
 
 struct detail::GradientTable {
-  std::unordered_set<SourceKey> asked_for;  // all the tape's sources, unless the caller chose
-  std::optional<Sources> chosen;            // keeps the parameters whose addresses are in `asked_for`
-  std::unordered_map<SourceKey, GpuArray> gradients;
+  std::unordered_set<Identity> asked_for;  // all the tape's sources, unless the caller chose
+  bool chosen = false;
+  std::unordered_set<Identity> unseen;  // what the result depends on through another thread's ops alone
+  std::unordered_map<Identity, GpuArray> gradients;
   Parameters parameters;  // those in `gradients`
 };
 
 namespace {
 
-using detail::SourceKey;
+using detail::Identity;
+
+[[noreturn]] void fail_unseen(bool in_custom_op) {
+  fail<TapeError>("gradients: the result depends on an array that {}, or pass it through stop_gradient",
+                  in_custom_op ? "a custom op's forward function kept on the side, which no tape follows; return that "
+                                 "array as a further output"
+                               : "another thread computed from a source, which this tape could not see; compute that "
+                                 "array on the tape's thread");
+}
+
+// Returns the sources of the marks that the tape knows nothing of.
+std::unordered_set<Identity> check_marks(const detail::Recording& tape, const Arrays& outputs) {
+  std::unordered_set<Identity> unseen;
+  for (const GpuArray& output : outputs) {
+    const auto& marks = raw::provenance(output).marks;
+    if (marks == nullptr) continue;
+    for (const detail::Mark& mark : marks->list) {
+      if (mark.time <= tape.serial || mark.thread == tape.thread) continue;
+      if (tape.trace->source_slots.contains(mark.source) || tape.trace->tracked.find(mark.source) != detail::untracked)
+        fail_unseen(mark.thread == 0);
+      unseen.insert(mark.source);
+    }
+  }
+  return unseen;
+}
+
+// A constant may stand among the outputs of a pullback, but not alone, and not for something computed too late.
+void check_tracked(const detail::Recording& tape, const Arrays& outputs) {
+  bool any_tracked = outputs.empty();
+  for (const GpuArray& output : outputs) {
+    const bool tracked = tape.trace->tracked.find(raw::identity(output)) != detail::untracked;
+    if (!tracked && raw::identity(output) > tape.first_unseen) {
+      fail<TapeError>(
+          "gradients: the result was computed after this tape stopped recording, at its first differentiation; for "
+          "a derivative of gradients, put one tape around another");
+    }
+    any_tracked |= tracked;
+  }
+  if (!any_tracked) {
+    fail<TapeError>(
+        "gradients: this tape does not track the result; compute it on this thread after the Tape starts, outside "
+        "NoTape, from a parameter that is not frozen or from an array that watch returned");
+  }
+}
 
 void check_cotangents(const Arrays& outputs, const Arrays& cotangents) {
   if (outputs.size() != cotangents.size()) {
@@ -44,9 +89,9 @@ GpuArray unit_cotangent(const GpuArray& scalar) {
   return ones_like(scalar);
 }
 
-SourceKey checked_key(const detail::Trace& trace, const Source& source) {
+Identity checked_key(const detail::Trace& trace, const Source& source) {
   if (const auto* parameter = std::get_if<Parameter>(&source.value)) return detail::key_of(*parameter);
-  const SourceKey key = raw::identity(std::get<GpuArray>(source.value));
+  const Identity key = raw::identity(std::get<GpuArray>(source.value));
   if (!trace.source_slots.contains(key)) {
     fail<TapeError>("gradients: a source was not watched by this tape; use the array that Tape::watch returned");
   }
@@ -78,8 +123,10 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
   }
   check_cotangents(outputs, cotangents);
   auto table = std::make_shared<detail::GradientTable>();
+  table->unseen = check_marks(*recording_, outputs);
+  if (recording_->is_users) check_tracked(*recording_, outputs);
   if (only != nullptr) {
-    table->chosen = *only;
+    table->chosen = true;
     for (const Source& source : only->list) table->asked_for.insert(checked_key(*trace, source));
   }
   std::vector<const detail::TapeSource*> sources;
@@ -91,7 +138,7 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
     slots.push_back(source.slot);
   }
 
-  recording_->stopped = true;
+  if (recording_->stop()) recording_->first_unseen = raw::fresh_identity();
   if (!recording_->persistent) recording_->trace.reset();
   Arrays seeds;
   for (std::size_t i = 0; i < outputs.size(); ++i) seeds.push_back(cotangents[i].to(outputs[i].dtype()));
@@ -100,7 +147,8 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
 
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (!found[i]) continue;
-    table->gradients.emplace(sources[i]->key, std::move(*found[i]));
+    // The gradient of a linear function is constant, but an outer tape may still differentiate it.
+    table->gradients.emplace(sources[i]->key, constant_in(raw::identity(outputs.front()), std::move(*found[i])));
     if (sources[i]->parameter) table->parameters.push_back(*sources[i]->parameter);
   }
   return Gradients(std::move(table));
@@ -134,26 +182,27 @@ const detail::GradientTable& Gradients::table() const {
 }
 
 GpuArray Gradients::operator[](const GpuArray& watched) const {
-  const SourceKey key = raw::identity(watched);
+  const Identity key = raw::identity(watched);
   if (!table().asked_for.contains(key)) {
     fail<TapeError>("gradients: this array was not watched{}; use the array that Tape::watch returned",
                     table().chosen ? ", or not among the sources asked for" : "");
   }
   const auto found = table().gradients.find(key);
-  return found == table().gradients.end() ? zeros_like(watched) : found->second;
+  return found == table().gradients.end() ? constant_in(key, zeros_like(watched)) : found->second;
 }
 
 GpuArray Gradients::operator[](const Parameter& parameter) const {
-  const SourceKey key = detail::key_of(parameter);
+  const Identity key = detail::key_of(parameter);
   if (table().chosen && !table().asked_for.contains(key)) {
     fail<TapeError>("gradients: this parameter was not among the sources asked for");
   }
-  const auto found = table().gradients.find(key);
-  return found == table().gradients.end() ? zeros_like(stored_value(parameter)) : found->second;
+  return contains(parameter) ? table().gradients.at(key) : zeros_like(stored_value(parameter));
 }
 
 bool Gradients::contains(const Parameter& parameter) const {
-  return table().gradients.contains(detail::key_of(parameter));
+  const Identity key = detail::key_of(parameter);
+  if (table().unseen.contains(key) && (!table().chosen || table().asked_for.contains(key))) fail_unseen(false);
+  return table().gradients.contains(key);
 }
 
 Parameters Gradients::parameters() const { return table().parameters; }
@@ -163,17 +212,14 @@ Gradients& Gradients::operator+=(const Gradients& other) {
   if (table_ == nullptr) return *this = other;
   auto total = std::make_shared<detail::GradientTable>(*table_);
   for (const Parameter& parameter : more.parameters) {
-    if (!contains(parameter)) total->parameters.push_back(parameter);
+    if (!table_->gradients.contains(detail::key_of(parameter))) total->parameters.push_back(parameter);
   }
   for (const auto& [key, gradient] : more.gradients) {
     if (const auto [entry, is_new] = total->gradients.emplace(key, gradient); !is_new) entry->second += gradient;
   }
   total->asked_for.insert(more.asked_for.begin(), more.asked_for.end());
-  if (total->chosen && more.chosen) {
-    total->chosen->list.insert(total->chosen->list.end(), more.chosen->list.begin(), more.chosen->list.end());
-  } else {
-    total->chosen.reset();
-  }
+  total->unseen.insert(more.unseen.begin(), more.unseen.end());
+  total->chosen = total->chosen && more.chosen;
   table_ = std::move(total);
   return *this;
 }

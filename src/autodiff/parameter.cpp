@@ -13,6 +13,7 @@ Parameter::Parameter(const GpuArray& value) : slot_(std::make_shared<Slot>()) {
     fail<DTypeError>("Parameter: the value must be float32 or float64, not {}", value.dtype());
   }
   slot_->value = raw::detached(raw::owned(value));
+  slot_->identity = raw::fresh_identity();
 }
 
 GpuArray Parameter::value() const {
@@ -42,6 +43,6 @@ GpuArray value_to_store(const Parameter& parameter, const GpuArray& value) {
   return raw::detached(raw::owned(raw::cast(raw::transfer(value, stored.device()), stored.dtype())));
 }
 
-detail::SourceKey detail::key_of(const Parameter& parameter) { return &stored_value(parameter); }
+detail::Identity detail::key_of(const Parameter& parameter) { return ParameterAccess::identity(parameter); }
 
 }  // namespace weft

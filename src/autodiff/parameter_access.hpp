@@ -7,6 +7,7 @@ namespace weft {
 
 struct detail::ParameterAccess {
   static GpuArray& slot(const Parameter& parameter) { return parameter.slot_->value; }
+  static Identity identity(const Parameter& parameter) { return parameter.slot_->identity; }
 };
 
 // What the slot holds. No tape sees it being read or written.

@@ -35,31 +35,47 @@ class Step {
 using Rule = std::function<void(Step&)>;
 
 // Whether a tape that is recording this thread's ops tracks the array.
-WEFT_EXPORT bool is_tracked(raw::Identity identity);
-inline bool is_tracked(const GpuArray& x) { return is_tracked(raw::identity(x)); }
+WEFT_EXPORT bool is_tracked(const raw::Provenance& array);
+inline bool is_tracked(const GpuArray& x) { return is_tracked(raw::provenance(x)); }
 template <class List>
 bool is_any_tracked(const List& arrays) {
   return std::any_of(arrays.begin(), arrays.end(), [](const auto& x) { return is_tracked(x); });
 }
 
+// Whether an op on `x` must call `record`: if `x` is tracked, or has marks to pass on (see marks.hpp).
+bool needs_record(const GpuArray& x);
+inline bool any_needs_record(std::span<const GpuArray> arrays) {
+  return std::any_of(arrays.begin(), arrays.end(), needs_record);
+}
+
 // Adds a node to each recording tape that tracks any input. The outputs must be new arrays.
-void record(std::span<const raw::Identity> inputs, std::span<const GpuArray> outputs, Rule rule);
+void record(std::span<const raw::Provenance> inputs, std::span<const GpuArray> outputs, Rule rule);
 void record(std::span<const GpuArray> inputs, std::span<const GpuArray> outputs, Rule rule);
 
 // For an op of one input and one output. `rule` maps the output's gradient to the input's.
 template <class UnaryRule>
-void record(raw::Identity input, const GpuArray& output, UnaryRule rule) {
+void record(const raw::Provenance& input, const GpuArray& output, UnaryRule rule) {
   record({&input, 1}, {&output, 1}, [rule = std::move(rule)](Step& step) { step.give(0, rule(step.take())); });
 }
 
 template <class UnaryRule>
 GpuArray recorded(const GpuArray& input, GpuArray output, UnaryRule rule) {
-  if (is_tracked(input)) record(raw::identity(input), output, std::move(rule));
+  if (needs_record(input)) record(raw::provenance(input), output, std::move(rule));
   return output;
 }
 
 // The same value under a fresh identity, through which gradients still pass.
 GpuArray renamed(const GpuArray& x);
+
+// `value`, tracked by the tapes that track `source`, in which its derivative is known to be zero.
+GpuArray constant_in(raw::Identity source, GpuArray value);
+
+// `x` as a rule may keep it. Wrapped memory can change before the backward pass, so that is copied.
+GpuArray saved(const GpuArray& x);
+Arrays saved(Arrays arrays);
+
+// `x` as a custom op's forward function gets it: untracked, and marked with `x` if that is tracked.
+GpuArray marked(const GpuArray& x);
 
 // The result of an op that has nothing to do. It is `x` itself, unless a NoTape scope must hide it from some tape.
 GpuArray passed_through(const GpuArray& x);

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
-#include <thread>
 #include <unordered_map>
 #include <vector>
 
@@ -24,13 +23,12 @@ struct Node {
   Shape shape;  // of the first output
 };
 
-// Sources are known by a watched array's identity, or by the address of a parameter's slot.
-using SourceKey = std::variant<Identity, const GpuArray*>;
-SourceKey key_of(const Parameter& parameter);
+// Sources are known by the identity of a watched array, or of a parameter's slot.
+Identity key_of(const Parameter& parameter);
 
 // A watched array, or a parameter that was read.
 struct TapeSource {
-  SourceKey key;
+  Identity key;
   Slot slot;
   std::optional<Parameter> parameter;
   Shape shape;
@@ -40,7 +38,7 @@ struct Trace {
   std::vector<Node> nodes;
   std::vector<Slot> input_slots;
   std::vector<TapeSource> sources;
-  std::unordered_map<SourceKey, Slot> source_slots;
+  std::unordered_map<Identity, Slot> source_slots;
   Slot slots = 0;
   SlotTable tracked;
 
@@ -64,20 +62,24 @@ std::vector<std::shared_ptr<Trace>> visible_traces();
 
 class Recording {
  public:
-  std::uint64_t serial = 0;  // tapes of one thread are numbered as they start
-  std::thread::id thread = std::this_thread::get_id();
+  // Ends the recording, from any thread. False if it had ended.
+  bool stop();
+
+  std::uint64_t serial = 0;  // the tapes of all threads are numbered as they start
+  Identity thread = 0;
+  Identity first_unseen = UINT64_MAX;  // of the arrays that were made after the first differentiation
   bool persistent = false;
-  bool watches_parameters = true;
+  bool is_users = true;  // rather than a transform's
   std::atomic<bool> stopped = false;
   std::shared_ptr<Trace> trace = std::make_shared<Trace>();  // null once the tape cannot be differentiated any more
 };
 
 struct TapeAccess {
-  // For the tapes inside transforms, which watch their argument alone.
-  static void ignore_parameters(Tape& tape) { tape.recording_->watches_parameters = false; }
+  // The tape of a transform watches no parameter, and takes a function that is constant.
+  static void use_for_transform(Tape& tape) { tape.recording_->is_users = false; }
   static Trace& trace(Tape& tape) { return *tape.recording_->trace; }
   // Ends the recording for a caller that walks the trace itself.
-  static void stop(Tape& tape) { tape.recording_->stopped = true; }
+  static void stop(Tape& tape) { tape.recording_->stop(); }
 };
 
 // Walks the nodes backwards, from the cotangents of `outputs` to the slots in `wanted`. Returns the gradient of each,

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "autodiff/op_call.hpp"
+#include "base/fork.hpp"
 #include "base/per_thread.hpp"
 #include "weft/kernels/devices.hpp"
 
@@ -46,9 +47,8 @@ const OpCall* OpCall::current() { return innermost_call; }
 std::string OpCall::title() const { return op_ + std::string(pass_ == Pass::backward ? " backward" : ""); }
 
 const char* lasting_name(const std::string& name) {
-  static std::mutex mutex;
   static auto& names = *new std::unordered_set<std::string>;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(fork_safe_mutex<OpCall>());
   return names.insert(name).first->c_str();
 }
 

@@ -2,11 +2,14 @@
 #include "weft/autodiff/tape.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 #include "autodiff/cells.hpp"
+#include "autodiff/marks.hpp"
 #include "autodiff/op_call.hpp"
 #include "autodiff/recording.hpp"
 #include "base/fail.hpp"
+#include "base/fork.hpp"
 #include "base/per_thread.hpp"
 
 namespace weft {
@@ -17,9 +20,38 @@ using detail::Slot;
 using detail::Trace;
 using detail::untracked;
 
+// The tapes that are recording, on all threads.
+struct AllTapes {
+  std::mutex& mutex = fork_safe_mutex<AllTapes>();
+  std::vector<std::uint64_t> serials;  // ascending
+  std::atomic<std::uint64_t> started = 0, oldest = UINT64_MAX;
+  std::atomic<std::size_t> count = 0;
+
+  std::uint64_t add() {
+    const std::scoped_lock lock(mutex);
+    serials.push_back(started++);
+    publish();
+    return serials.back();
+  }
+  void remove(std::uint64_t serial) {
+    const std::scoped_lock lock(mutex);
+    std::erase(serials, serial);
+    publish();
+  }
+  void publish() {
+    oldest.store(serials.empty() ? UINT64_MAX : serials.front(), std::memory_order_relaxed);
+    count.store(serials.size(), std::memory_order_relaxed);
+  }
+};
+
+AllTapes& all_tapes() {
+  static auto* const tapes = new AllTapes;  // never destroyed, since tapes in static storage may outlive it
+  return *tapes;
+}
+
 struct ThreadTapes {
+  raw::Identity identity = raw::fresh_identity();
   std::vector<std::shared_ptr<Recording>> tapes;  // oldest first
-  std::uint64_t started = 0;
   std::vector<std::uint64_t> horizons;  // ascending; each NoTape scope hides the tapes whose serial is below its own
   // Empty. Growing a list anew at every step, in pages that malloc has handed back, costs small ops a fifth of their
   // time.
@@ -32,7 +64,7 @@ struct ThreadTapes {
     if (running_cell == nullptr) [[likely]] {
       return;
     }
-    if (const std::string now = running_cell(); std::exchange(cell, now) != now) first_of_cell = started;
+    if (const std::string now = running_cell(); std::exchange(cell, now) != now) first_of_cell = all_tapes().started;
   }
   std::uint64_t horizon() const { return horizons.empty() ? 0 : horizons.back(); }
   [[gnu::noinline]] void forget(std::size_t tape) { tapes.erase(tapes.begin() + static_cast<std::ptrdiff_t>(tape)); }
@@ -53,24 +85,59 @@ inline std::span<const std::shared_ptr<Recording>> visible_tapes() {
 }
 
 // Appends the inputs' slots, unless the trace tracks none of them.
-bool append_inputs(Trace& trace, std::span<const raw::Identity> inputs) {
+bool append_inputs(Trace& trace, std::span<const raw::Provenance> inputs) {
   bool any = false;
-  for (const raw::Identity input : inputs) any |= trace.input_slots.emplace_back(trace.slot_of(input)) != untracked;
+  for (const auto& input : inputs) any |= trace.input_slots.emplace_back(trace.slot_of(input.identity)) != untracked;
   if (!any) trace.input_slots.resize(trace.input_slots.size() - inputs.size());
   return any;
 }
 
-void add_source(Trace& trace, const detail::SourceKey& key, Slot slot, const std::optional<Parameter>& parameter,
+void add_source(Trace& trace, raw::Identity key, Slot slot, const std::optional<Parameter>& parameter,
                 const Shape& shape) {
   trace.sources.push_back({key, slot, parameter, shape});
   trace.source_slots[key] = slot;
 }
 
 void abandon(Recording& tape) {
-  if (!tape.stopped.exchange(true)) tape.trace.reset();
+  if (tape.stop()) tape.trace.reset();
 }
 
+// For an array that has just been made, and that no other thread has seen.
+raw::Provenance& provenance_of_new(const GpuArray& x) { return detail::ArrayAccess::handle(x)->provenance; }
+
+void track(Trace& trace, const GpuArray& x, Slot slot, raw::Identity thread) {
+  trace.tracked.add(raw::identity(x), slot);
+  provenance_of_new(x).thread = thread;
+}
+
+bool is_tracked_elsewhere(const raw::Provenance& array) {
+  return array.thread != 0 && array.thread != per_thread<ThreadTapes>().identity;
+}
+
+// Marks `outputs` with `marks`, with the marks of the inputs, and with the inputs that other threads track.
+void pass_marks(std::span<const raw::Provenance> inputs, std::span<const GpuArray> outputs,
+                std::vector<detail::Mark> marks = {}) {
+  const auto& thread = per_thread<ThreadTapes>();
+  if (!thread.horizons.empty() && visible_tapes().empty()) return;  // NoTape makes constants for every thread
+  for (const raw::Provenance& input : inputs) {
+    if (input.marks) marks.insert(marks.end(), input.marks->list.begin(), input.marks->list.end());
+    if (is_tracked_elsewhere(input)) marks.push_back({input.identity, thread.identity, all_tapes().started});
+  }
+  const auto collected = detail::collect_marks(std::move(marks), all_tapes().oldest);
+  for (const GpuArray& output : outputs) {
+    if (is_floating(output.dtype())) provenance_of_new(output).marks = collected;
+  }
+}
+
+bool has_marks_to_pass(const raw::Provenance& array) { return array.marks != nullptr || is_tracked_elsewhere(array); }
+
 }  // namespace
+
+bool Recording::stop() {
+  if (stopped.exchange(true)) return false;
+  all_tapes().remove(serial);
+  return true;
+}
 
 void Trace::note_if_hidden(Identity identity) {
   // A probe among the hidden traces takes its own note as it is asked.
@@ -95,25 +162,54 @@ std::vector<std::shared_ptr<Trace>> detail::visible_traces() {
   return traces;
 }
 
-bool is_tracked(raw::Identity identity) {
+bool is_tracked(const raw::Provenance& array) {
   for (const auto& tape : visible_tapes()) {
-    if (tape->trace->slot_of(identity) != untracked) return true;
+    if (tape->trace->slot_of(array.identity) != untracked) return true;
   }
   return false;
 }
+
+bool needs_record(const GpuArray& x) { return is_tracked(x) || has_marks_to_pass(raw::provenance(x)); }
 
 GpuArray renamed(const GpuArray& x) {
   return recorded(x, raw::detached(x), [](GpuArray gradient) { return gradient; });
 }
 
+GpuArray constant_in(raw::Identity source, GpuArray value) {
+  const std::array inputs{raw::provenance(value), raw::Provenance{source}};
+  if (!is_tracked(inputs[1]) || !is_floating(value.dtype())) return value;
+  value = raw::detached(std::move(value));
+  record(inputs, {&value, 1}, [](Step& step) { step.give(0, step.take()); });
+  return value;
+}
+
+GpuArray saved(const GpuArray& x) {
+  return raw::is_foreign(x) ? recorded(x, raw::owned(x), [](GpuArray gradient) { return gradient; }) : x;
+}
+
+Arrays saved(Arrays arrays) {
+  for (GpuArray& x : arrays) x = saved(x);
+  return arrays;
+}
+
+GpuArray marked(const GpuArray& x) {
+  GpuArray value = raw::detached(x);
+  if (is_tracked(x)) pass_marks({}, {&value, 1}, {{raw::identity(x), 0, all_tapes().started}});
+  return value;
+}
+
 GpuArray passed_through(const GpuArray& x) {
   // A probe speaks for the tapes behind it, so nothing needs hiding from those.
   const auto tapes = visible_tapes();
-  const bool hides = per_thread<ThreadTapes>().horizon() > 0 && (tapes.empty() || tapes.front()->trace->hidden.empty());
+  const bool hides =
+      !per_thread<ThreadTapes>().horizons.empty() && (tapes.empty() || tapes.front()->trace->hidden.empty());
   return hides ? renamed(x) : x;
 }
 
-void record(std::span<const raw::Identity> inputs, std::span<const GpuArray> outputs, Rule rule) {
+void record(std::span<const raw::Provenance> inputs, std::span<const GpuArray> outputs, Rule rule) {
+  if (std::any_of(inputs.begin(), inputs.end(), has_marks_to_pass)) [[unlikely]] {
+    pass_marks(inputs, outputs);
+  }
   const auto tapes = visible_tapes();
   for (const auto& tape : tapes) {
     Trace& trace = *tape->trace;
@@ -135,41 +231,46 @@ void record(std::span<const raw::Identity> inputs, std::span<const GpuArray> out
       trace.nodes.back().rule = rule;
     }
     for (const GpuArray& output : outputs) {
-      if (is_floating(output.dtype())) trace.tracked.add(raw::identity(output), slot);
+      if (is_floating(output.dtype())) track(trace, output, slot, tape->thread);
       ++slot;
     }
   }
 }
 
 void record(std::span<const GpuArray> inputs, std::span<const GpuArray> outputs, Rule rule) {
-  std::vector<raw::Identity> identities(inputs.size());
-  std::transform(inputs.begin(), inputs.end(), identities.begin(), raw::identity);
-  record(identities, outputs, std::move(rule));
+  std::vector<raw::Provenance> provenances(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), provenances.begin(), raw::provenance);
+  record(provenances, outputs, std::move(rule));
 }
 
 void record_read(const Parameter& parameter, const GpuArray& value) {
   if (parameter.frozen()) return;
+  const raw::Identity key = detail::key_of(parameter);
   for (const auto& tape : visible_tapes()) {
-    if (!tape->watches_parameters) continue;
+    if (!tape->is_users) continue;
     Trace& trace = *tape->trace;
-    const auto key = detail::key_of(parameter);
     if (!trace.source_slots.contains(key)) add_source(trace, key, trace.slots++, parameter, value.shape());
-    trace.tracked.add(raw::identity(value), trace.source_slots[key]);
+    track(trace, value, trace.source_slots[key], tape->thread);
+  }
+  if (const auto& thread = per_thread<ThreadTapes>(); all_tapes().count > thread.tapes.size()) [[unlikely]] {
+    pass_marks({}, {&value, 1}, {{key, thread.identity, all_tapes().started}});
   }
 }
 
 Tape::Tape(const TapeOptions& options) : recording_(std::make_shared<Recording>()) {
   auto& thread = per_thread<ThreadTapes>();
   thread.note_cell();
-  recording_->serial = thread.started++;
+  recording_->thread = thread.identity;
   recording_->persistent = options.persistent;
   recording_->trace->nodes.swap(thread.spare_nodes);
+  thread.tapes.reserve(thread.tapes.size() + 1);  // so that nothing fails once the tape is listed
+  recording_->serial = all_tapes().add();
   thread.tapes.push_back(recording_);
 }
 
 Tape::~Tape() {
-  recording_->stopped = true;
-  if (recording_->thread == std::this_thread::get_id()) recording_->trace.reset();
+  recording_->stop();
+  if (recording_->thread == per_thread<ThreadTapes>().identity) recording_->trace.reset();
 }
 
 GpuArray Tape::watch(const GpuArray& value) {
@@ -181,14 +282,12 @@ GpuArray Tape::watch(const GpuArray& value) {
   GpuArray watched = renamed(value);
   Trace& trace = *recording_->trace;
   const raw::Identity identity = raw::identity(watched);
-  if (trace.tracked.find(identity) == untracked) trace.tracked.add(identity, trace.slots++);
+  if (trace.tracked.find(identity) == untracked) track(trace, watched, trace.slots++, recording_->thread);
   add_source(trace, identity, trace.tracked.find(identity), std::nullopt, value.shape());
   return watched;
 }
 
-NoTape::NoTape() : horizon_(per_thread<ThreadTapes>().started) {
-  per_thread<ThreadTapes>().horizons.push_back(horizon_);
-}
+NoTape::NoTape() : horizon_(all_tapes().started) { per_thread<ThreadTapes>().horizons.push_back(horizon_); }
 
 NoTape::~NoTape() {
   auto& horizons = per_thread<ThreadTapes>().horizons;

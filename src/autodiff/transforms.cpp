@@ -53,7 +53,7 @@ GpuArray rows_of_jacobian(const char* op, const UnaryFunction& function, const G
 }  // namespace
 
 Arrays watch_floats(Tape& tape, const Arrays& inputs) {
-  detail::TapeAccess::ignore_parameters(tape);
+  detail::TapeAccess::use_for_transform(tape);
   Arrays watched;
   for (const GpuArray& input : inputs) watched.push_back(is_floating(input.dtype()) ? tape.watch(input) : input);
   return watched;

@@ -11,6 +11,7 @@
 
 #include "base/fail.hpp"
 #include "display/canvas.hpp"
+#include "graph/host_edges.hpp"
 #include "weft/array/creation.hpp"
 
 namespace weft {
@@ -87,10 +88,7 @@ std::vector<Point> layout_of(const SmallGraph& graph) {
 }  // namespace
 
 SmallGraph::SmallGraph(const char* op, const Graph& graph) : nodes(graph.num_sources()) {
-  if (graph.num_targets() != nodes) {
-    fail<ValueError>("{}: the graph must not be bipartite, but has {} sources and {} targets", op, nodes,
-                     graph.num_targets());
-  }
+  refuse_bipartite(op, graph);
   if (nodes > most_nodes || graph.num_edges() > most_edges) {
     fail<ValueError>("{}: a picture holds at most {} nodes and {} edges, not {} and {}; take a k_hop_subgraph", op,
                      most_nodes, most_edges, nodes, graph.num_edges());

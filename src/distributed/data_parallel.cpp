@@ -7,6 +7,7 @@
 #include "autodiff/parameter_access.hpp"
 #include "base/fail.hpp"
 #include "weft/array/creation.hpp"
+#include "weft/array/epochs.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/views.hpp"
@@ -57,9 +58,9 @@ std::string describe_entry(const std::string& name, const GpuArray& x) {
   return fmt::format("{} as {} of shape {}", name, x.dtype(), x.shape());
 }
 
-void check_options(const AverageOptions& options) {
-  if (!std::isfinite(options.weight) || options.weight < 0) {
-    fail<ValueError>("average_gradients: the weight must be finite and at least 0, not {}", options.weight);
+void check_options(double weight, const AverageOptions& options) {
+  if (!std::isfinite(weight) || weight < 0) {
+    fail<ValueError>("average_gradients: the weight must be finite and at least 0, not {}", weight);
   }
   if (options.bucket_bytes < 1) {
     fail<ValueError>("average_gradients: bucket_bytes must be at least 1, not {}", options.bucket_bytes);
@@ -90,18 +91,19 @@ void broadcast_state(Communicator& world, nn::Module& model, Index root) {
 
 Gradients average_gradients(Communicator& world, const Parameters& parameters, const Gradients& gradients,
                             const AverageOptions& options) {
-  check_options(options);
+  const double weight = options.weight.value_or(static_cast<double>(weft::detail::claim_sharded_items().value_or(1)));
+  check_options(weight, options);
   std::vector<std::string> arguments{fmt::format("buckets of {} bytes", options.bucket_bytes)};
   std::vector<double> census;  // whether this rank uses each parameter, then its weight
   for (const Parameter& parameter : parameters) {
     arguments.push_back(describe_entry(fmt::format("parameter {}", census.size()), stored_value(parameter)));
     census.push_back(gradients.contains(parameter) ? 1 : 0);
   }
-  census.push_back(options.weight);
+  census.push_back(weight);
   world.agree("average_gradients", arguments);
   census = world.sum(array(census, Device::cpu())).to_vector<double>();
   if (std::isinf(census.back())) fail<ValueError>("average_gradients: the sum of the ranks' weights overflows");
-  const double share = options.weight > 0 ? options.weight / census.back() : 0;
+  const double share = weight > 0 ? weight / census.back() : 0;
 
   Parameters used;
   Arrays own;

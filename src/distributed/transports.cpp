@@ -82,6 +82,17 @@ bool is_met_soon(MPI_Request& request) {
   return false;
 }
 
+// Below MPI_THREAD_SERIALIZED, which the program may have chosen, only the thread that started MPI may call it.
+void check_thread() {
+  int level = 0, is_main = 0;
+  check(MPI_Query_thread(&level));
+  check(MPI_Is_thread_main(&is_main));
+  if (level >= MPI_THREAD_SERIALIZED || is_main != 0) return;
+  fail<ValueError>(
+      "MPI was started for its main thread alone; make the ranks' calls there, or pass MPI_THREAD_SERIALIZED to "
+      "MPI_Init_thread");
+}
+
 // It stays set after a failure: other ranks may still wait in that job, and would never join a new one.
 std::atomic<bool> job_is_open = false;
 
@@ -114,6 +125,7 @@ class Mpi final : public Transport {
   }
 
   std::vector<std::string> differing_texts(const std::string& text, bool patient) override {
+    check_thread();  // every call starts here
     // The bits that any rank's hash has set, and those that any has clear.
     const std::uint64_t hash = std::hash<std::string>()(text);
     auto bits = std::make_unique<std::array<std::uint64_t, 2>>(std::array{hash, ~hash});
@@ -159,6 +171,7 @@ std::unique_ptr<Transport> connect() {
   MPI_Finalized(&ended);
   if (ended != 0) fail<ValueError>("run: MPI has ended, and cannot start again; do all the work in one call of run");
   if (started == 0 && !was_launched()) return std::make_unique<Alone>();
+  if (started != 0) check_thread();
   if (job_is_open.exchange(true)) {
     fail<ValueError>("run: an earlier job has failed or is still running; after a failure the program must exit");
   }

@@ -146,11 +146,12 @@ GpuArray graph_attention(const Graph& graph, const AttentionInputs& inputs, cons
   const OpCall call("graph_attention", choose_route(graph.num_edges() > 0 && topology_of(graph).is_compact()));
   if (!call.uses_kernel()) return composed_attention(graph, inputs, settings);
 
-  const FusedAttention fused(graph, inputs, settings);
+  const Arrays list = saved_if_needed(attention_list(inputs));
+  const FusedAttention fused(graph, attention_inputs(list), settings);
   GpuArray out = fused.forward();
   check_result(out);
   record_fused(
-      "graph_attention_backward", attention_list(inputs), out,
+      "graph_attention_backward", list, out,
       [graph, settings](const Arrays& at) { return composed_attention(graph, attention_inputs(at), settings); },
       [fused](const GpuArray& g, Step& step) { fused.backward(g, step); });
   return out;

@@ -72,7 +72,7 @@ std::vector<Fields> parted(const Fields& fields, const Grouping& groups) {
 void check_batchable(const char* op, const std::vector<FeaturedGraph>& graphs) {
   for (Index position = 0; position < std::ssize(graphs); ++position) {
     const Graph& graph = graphs[position].graph();
-    if (is_bipartite(graph)) refuse_bipartite(fmt::format("{}, graph {}", op, position).c_str(), graph);
+    if (graph.is_bipartite()) refuse_bipartite(fmt::format("{}, graph {}", op, position).c_str(), graph);
     for (const FieldKind& kind : {node_kind, edge_kind, graph_kind}) check_like_first(op, kind, graphs, position);
   }
 }
@@ -91,8 +91,8 @@ GraphBatch batch_graphs(const std::vector<FeaturedGraph>& graphs) {
   }
   const Index num_nodes = std::ssize(graph_of_node);
   const Device device = graphs.empty() ? default_device() : graphs.front().graph().device();
-  return {{graph_from_ids(num_nodes, num_nodes, sources, targets, device), joined(node_kind, graphs),
-           joined(edge_kind, graphs), joined(graph_kind, graphs)},
+  return {{graph_from_ids(num_nodes, sources, targets, device), joined(node_kind, graphs), joined(edge_kind, graphs),
+           joined(graph_kind, graphs)},
           array(graph_of_node, device),
           array(graph_of_edge, device),
           std::ssize(graphs),
@@ -126,7 +126,7 @@ std::vector<FeaturedGraph> unbatch_graphs(const GraphBatch& batch) {
       return values_at(numbers, values_at(ends, edges_of[position]));
     };
     const auto own_row = [&](const GpuArray& field) { return select(field, 0, position); };
-    graphs.emplace_back(graph_from_ids(count, count, inside(edges.sources), inside(edges.targets), whole.device()),
+    graphs.emplace_back(graph_from_ids(count, inside(edges.sources), inside(edges.targets), whole.device()),
                         node_fields[position], edge_fields[position], map_fields(batch.data.graph_fields(), own_row));
   }
   return graphs;

@@ -61,7 +61,7 @@ class ClusterLoader::Clusters {
 
     const HostEdges edges(data.graph());
     bundles_ = group_by_pair(values_at(part, edges.sources), values_at(part, edges.targets),
-                             graph_from_ids(parts, parts, {}, {}, Device::cpu()));
+                             graph_from_ids(parts, {}, {}, Device::cpu()));
     source_places_ = values_at(places, values_at(edges.sources, bundles_.order));
     target_places_ = values_at(places, values_at(edges.targets, bundles_.order));
 

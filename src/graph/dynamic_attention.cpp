@@ -88,10 +88,11 @@ GpuArray dynamic_scores(const Graph& graph, const DynamicInputs& in, double nega
   const OpCall call("dynamic_scores", choose_route(has_edge_kernels(graph, in.sources)));
   if (!call.uses_kernel()) return composed_scores(graph, in, negative_slope);
   GpuArray scores = fused_scores(graph, in, negative_slope);
+  const Arrays list = saved_if_needed(dynamic_list(in));
   record_fused(
-      "dynamic_scores_backward", dynamic_list(in), scores,
+      "dynamic_scores_backward", list, scores,
       [=](const Arrays& at) { return composed_scores(graph, dynamic_inputs(at), negative_slope); },
-      [=](const GpuArray& g, Step& step) { scores_backward(graph, in, negative_slope, g, step); });
+      [=](const GpuArray& g, Step& step) { scores_backward(graph, dynamic_inputs(list), negative_slope, g, step); });
   return scores;
 }
 
@@ -113,7 +114,8 @@ GpuArray dynamic_attention(const Graph& graph, const DynamicInputs& inputs, cons
     const NoTape unseen;
     return attend();
   }();
-  record(dynamic_list(inputs), {&out, 1}, [graph, inputs, settings](Step& step) {
+  const Arrays list = saved_if_needed(dynamic_list(inputs));
+  record(list, {&out, 1}, [graph, inputs = dynamic_inputs(list), settings](Step& step) {
     const GpuArray g = step.take();
     GpuArray weights;
     const auto weigh = [&](const Arrays& at) { return weights = dynamic_weights(graph, dynamic_inputs(at), settings); };

@@ -22,7 +22,7 @@ kernels::EdgeOperands operands_of(const Graph& graph, EdgePass& pass, bool write
           .neighbour = raw::data(pass.neighbour),
           .own = data(pass.own),
           .extra = data(pass.extra),
-          .weights = {data(pass.weights), pass.weights && !by_column ? heads.count : 0, by_column},
+          .weights = {data(pass.weights), pass.weights && !by_column ? heads.count : 0, by_column, pass.uniform_weight},
           .negative_slope = pass.negative_slope,
           .overwrites_extra = pass.overwrites_extra};
 }

@@ -18,6 +18,7 @@ struct EdgePass {
   GpuArray neighbour;
   std::optional<GpuArray> own = {}, extra = {};
   std::optional<GpuArray> weights = {};  // (edges, heads); or (1, heads, width), for the same in each edge
+  double uniform_weight = 1;             // without `weights`
   double negative_slope = 0;
   bool neighbour_is_edge = false;  // `neighbour` has a row for each edge
   bool overwrites_extra = false;   // which must be dense, and the caller's alone

@@ -7,7 +7,9 @@
 #include "graph/host_edges.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/array/random.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
 
 namespace weft {
 namespace {
@@ -31,9 +33,22 @@ Reduce reduction_of(Merge merge) {
   return merge == Merge::max ? Reduce::max : Reduce::min;
 }
 
+// `rows` are copies of the edges at `origins`, and are merged into `slots`.
+GpuArray agreed_labels(const std::string& name, const GpuArray& rows, const GpuArray& slots, Index size,
+                       const Ids& origins) {
+  GpuArray labels = scatter(rows, slots, size, Reduce::max);
+  if (const GpuArray differs = gather(labels, slots) != rows; any(differs).item<bool>()) {
+    fail<ValueError>(
+        "to_undirected: edge {} differs in the {} field '{}' from another edge between its nodes; pass a Merge that "
+        "says which value to keep",
+        origins[argmax(differs).item<Index>() / (rows.size() / rows.size(0))], rows.dtype(), name);
+  }
+  return labels;
+}
+
 // Coalesces a list of edges, of which edge i is a copy of the parent's edge origins[i].
 Subgraph merged(const FeaturedGraph& parent, std::span<const Index> sources, std::span<const Index> targets,
-                const Ids& origins, Merge merge) {
+                const Ids& origins, std::optional<Merge> merge) {
   const Grouping pairs = group_by_pair(sources, targets, parent.graph());
   const Ids firsts = values_at(pairs.order, std::span(pairs.offsets).first(pairs.size()));
   const Graph graph = graph_like(parent.graph(), values_at(sources, firsts), values_at(targets, firsts));
@@ -42,9 +57,13 @@ Subgraph merged(const FeaturedGraph& parent, std::span<const Index> sources, std
   if (picks_rows) return with_new_edges(parent, graph, gather_fields(parent.edge_fields(), edge_ids), edge_ids);
 
   const GpuArray slots = array(group_of_each(pairs), Device::cpu());
-  const auto reduce = [&](const GpuArray& rows) { return reduce_rows(rows, slots, pairs.size(), reduction_of(merge)); };
-  const Fields copies = gather_fields(parent.edge_fields(), array(origins, Device::cpu()));
-  return with_new_edges(parent, graph, map_fields(copies, reduce), edge_ids);
+  Fields fields = gather_fields(parent.edge_fields(), array(origins, Device::cpu()));
+  for (auto& [name, rows] : fields) {
+    rows = merge || is_floating(rows.dtype())
+               ? reduce_rows(rows, slots, pairs.size(), reduction_of(merge.value_or(Merge::sum)))
+               : agreed_labels(name, rows, slots, pairs.size(), origins);
+  }
+  return with_new_edges(parent, graph, fields, edge_ids);
 }
 
 GpuArray loop_rows(const Graph& graph, const std::string& name, const GpuArray& field, const GpuArray& nodes,
@@ -66,7 +85,7 @@ Subgraph coalesce(const FeaturedGraph& data, Merge merge) {
   return merged(data, edges.sources, edges.targets, counted(edges.size()), merge);
 }
 
-Subgraph to_undirected(const FeaturedGraph& data, Merge merge) {
+Subgraph to_undirected(const FeaturedGraph& data, std::optional<Merge> merge) {
   refuse_bipartite("to_undirected", data.graph());
   const HostEdges edges(data.graph());
   const Ids ids = counted(edges.size());

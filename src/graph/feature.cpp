@@ -56,11 +56,16 @@ GpuArray Feature::read(const GpuArray& ids, Device pinned_for) const {
     fail<IndexError>("FeatureStore: id {} at position {} is out of range for the {} rows of {}", bad->value,
                      bad->position, shape()[0], key_);
   }
-  kernels::Pool* pinned = kernels::backend(pinned_for).memory.pinned_pool();
+  GpuArray rows = gather_rows(ids, kernels::backend(pinned_for).memory.pinned_pool());
+  if (file_ != nullptr) file_->check_unchanged();  // while the rows were read
+  return rows;
+}
+
+GpuArray Feature::gather_rows(const GpuArray& ids, kernels::Pool* pinned) const {
   if (file_ == nullptr || file_->is_native()) {
     const GpuArray whole = file_ ? file_->whole() : array_;
     // No tape could follow rows into pinned memory.
-    if (pinned == nullptr || whole.device().is_gpu() || is_tracked(whole)) return gather(whole, ids);
+    if (pinned == nullptr || whole.device().is_gpu() || needs_record(whole)) return gather(whole, ids);
     return gather_to(*pinned, whole, ids);
   }
   const GpuArray rows = raw::reshape(file_->convert(gather(file_->bytes_by_row(), raw::reshape(ids, {ids.size()}), 1)),

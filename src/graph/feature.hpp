@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/fail.hpp"
+#include "kernels/pool.hpp"
 #include "weft/graph/feature_store.hpp"
 
 namespace weft {
@@ -23,6 +24,8 @@ class detail::Feature {
   GpuArray read(const GpuArray& ids, Device pinned_for = Device::cpu()) const;
 
  private:
+  GpuArray gather_rows(const GpuArray& ids, kernels::Pool* pinned) const;
+
   FeatureKey key_;
   GpuArray array_;                             // unless there is a file
   std::shared_ptr<const io::MappedNpy> file_;  // or null

@@ -18,13 +18,13 @@ void check_ends(const char* end, const GpuArray& ids, Index nodes) {
 
 }  // namespace
 
-Graph::Graph(std::shared_ptr<const detail::Topology> topology, Device device)
-    : topology_(std::move(topology)), device_(device) {}
+Graph::Graph(std::shared_ptr<const detail::Topology> topology, Device device, bool has_two_kinds)
+    : topology_(std::move(topology)), device_(device), has_two_kinds_(has_two_kinds) {}
 
-Graph::Graph() : Graph(std::make_shared<detail::Topology>(0, 0, Endpoints{}), Device::cpu()) {}
+Graph::Graph() : Graph(std::make_shared<detail::Topology>(0, 0, Endpoints{}), Device::cpu(), false) {}
 
 Graph::Graph(Index num_nodes, const GpuArray& sources, const GpuArray& targets)
-    : Graph(bipartite(num_nodes, num_nodes, sources, targets)) {}
+    : Graph(with_two_kinds(bipartite(num_nodes, num_nodes, sources, targets), false)) {}
 
 Graph Graph::from_edge_index(Index num_nodes, const GpuArray& edge_index) {
   if (edge_index.ndim() != 2 || edge_index.size(0) != 2) {
@@ -40,11 +40,12 @@ Graph Graph::bipartite(Index num_sources, Index num_targets, const GpuArray& sou
   }
   check_ends("source", sources, num_sources);
   check_ends("target", targets, num_targets);
-  return {std::make_shared<detail::Topology>(num_sources, num_targets, Endpoints{sources, targets}), sources.device()};
+  return {std::make_shared<detail::Topology>(num_sources, num_targets, Endpoints{sources, targets}), sources.device(),
+          true};
 }
 
 Index Graph::num_nodes() const {
-  if (num_sources() != num_targets()) {
+  if (is_bipartite()) {
     fail<ValueError>(
         "num_nodes: the graph is bipartite, with {} sources and {} targets; use num_sources or num_targets",
         num_sources(), num_targets());
@@ -61,7 +62,7 @@ GpuArray Graph::targets() const { return topology_->endpoints(device_).targets; 
 
 Graph Graph::to(Device device) const {
   kernels::backend(device);  // fails now rather than at the first use
-  return {topology_, device};
+  return {topology_, device, has_two_kinds_};
 }
 
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
+#include "graph/topology.hpp"
 #include "io/npz.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
@@ -16,14 +17,14 @@
 namespace weft {
 namespace {
 
-constexpr Index version = 1;
 constexpr const char* contents_entry = "contents";
 
 struct Kind {
   const char *version_entry, *name, *loader;
+  Index version;
 };
-constexpr Kind featured{"weft_graph", "FeaturedGraph", "load_graph"};
-constexpr Kind hetero{"weft_hetero_graph", "HeteroGraph", "load_hetero_graph"};
+constexpr Kind featured{"weft_graph", "FeaturedGraph", "load_graph", 2};
+constexpr Kind hetero{"weft_hetero_graph", "HeteroGraph", "load_hetero_graph", 1};
 
 // Percent-encoding leaves nothing that a zip archive, NumPy or a file system would read a meaning into.
 std::string escaped(std::string_view name) {
@@ -62,7 +63,7 @@ void add_fields(Fields& entries, const std::string& folder, const Fields& fields
 }
 
 void write(const std::string& path, const Kind& kind, Fields entries) {
-  entries.emplace(kind.version_entry, host_integer(version));
+  entries.emplace(kind.version_entry, host_integer(kind.version));
   std::set<std::string> names;
   for (const auto& entry : entries) names.insert(entry.first);
   entries.emplace(contents_entry, array(contents_of(names), Device::cpu()));
@@ -81,13 +82,23 @@ class GraphReader {
       fail<FormatError>("{}: save_graph did not write it: it has no entry '{}'", archive_.context(),
                         kind.version_entry);
     const std::vector<std::uint8_t> contents = contents_of(unread_);
-    if (const auto found = integers(kind.version_entry, {}).front(); found != version) {
-      fail<FormatError>("{}: it is of version {}, but this Weft reads only version {}{}", archive_.context(), found,
-                        version, found > version ? "; a newer Weft wrote it" : "");
+    version_ = integers(kind.version_entry, {}).front();
+    if (version_ < 1 || version_ > kind.version) {
+      fail<FormatError>("{}: it is of version {}, but this Weft reads versions 1 to {}{}", archive_.context(), version_,
+                        kind.version, version_ > kind.version ? "; a newer Weft wrote it" : "");
     }
     const GpuArray listed = archive_.read(contents_entry, Device::cpu());
     if (listed.dtype() != DType::uint8 || listed.to_vector<std::uint8_t>() != contents)
       fail<FormatError>("{}: its entries are not those that '{}' lists", archive_.context(), contents_entry);
+  }
+
+  // Version 1 does not say, and took a graph with equal sides for one that is not.
+  bool is_bipartite(const std::vector<Index>& size) {
+    if (version_ == 1) return size[0] != size[1];
+    const Index flag = integers("bipartite", {}).front();
+    if (flag != 1 && (flag != 0 || size[0] != size[1]))
+      fail<FormatError>("{}: 'bipartite' is {} for sides of {} and {}", archive_.context(), flag, size[0], size[1]);
+    return flag == 1;
   }
 
   // What `make` builds from every entry. Whatever does not fit is the file's fault.
@@ -171,6 +182,7 @@ class GraphReader {
 
   io::NpzReader archive_;
   Device device_;
+  Index version_ = 0;
   std::set<std::string> unread_;
 };
 
@@ -179,6 +191,7 @@ class GraphReader {
 void save_graph(const std::string& path, const FeaturedGraph& data) {
   const Graph& graph = data.graph();
   Fields entries{{"size", array({graph.num_sources(), graph.num_targets()}, Device::cpu())},
+                 {"bipartite", host_integer(graph.is_bipartite() ? 1 : 0)},
                  {"edge_index", edge_index_of(graph)}};
   add_fields(entries, "node", data.node_fields());
   add_fields(entries, "edge", data.edge_fields());
@@ -204,7 +217,8 @@ FeaturedGraph load_graph(const std::string& path, Device device) {
   GraphReader file(path, featured, hetero, device);
   return file.build([&] {
     const std::vector<Index> size = file.integers("size", {2});
-    return FeaturedGraph{file.graph("edge_index", size[0], size[1]), file.fields("node"), file.fields("edge"),
+    const Graph graph = file.graph("edge_index", size[0], size[1]);
+    return FeaturedGraph{with_two_kinds(graph, file.is_bipartite(size)), file.fields("node"), file.fields("edge"),
                          file.fields("graph")};
   });
 }
@@ -227,9 +241,8 @@ HeteroGraph load_hetero_graph(const std::string& path, Device device) {
 }
 
 FeaturedGraph to_graph(const SparseMatrix& matrix) {
-  return {Graph::bipartite(matrix.num_rows, matrix.num_columns, matrix.rows, matrix.columns),
-          {},
-          {{"weight", matrix.values}}};
+  const Graph graph = Graph::bipartite(matrix.num_rows, matrix.num_columns, matrix.rows, matrix.columns);
+  return {with_two_kinds(graph, matrix.num_rows != matrix.num_columns), {}, {{"weight", matrix.values}}};
 }
 
 }  // namespace weft

@@ -8,6 +8,19 @@
 #include "weft/array/creation.hpp"
 
 namespace weft {
+namespace {
+
+// With the fields of `model`, but no rows in them.
+GraphBatch empty_batch(const FeaturedGraph& model) {
+  const GraphBatch one = batch_graphs({model});
+  const GpuArray none = zeros({0}, DType::int64, model.graph().device());
+  return {{Graph(0, none, none), gather_fields(one.data.node_fields(), none),
+           gather_fields(one.data.edge_fields(), none), gather_fields(one.data.graph_fields(), none)},
+          none,
+          none};
+}
+
+}  // namespace
 
 GraphLoader::GraphLoader(const std::vector<FeaturedGraph>& graphs, const GraphLoaderOptions& options)
     : Loader("GraphLoader", std::ssize(graphs),
@@ -31,7 +44,7 @@ GraphLoader::Pass GraphLoader::start(detail::Epoch epoch) const {
     std::vector<FeaturedGraph> chosen;
     chosen.reserve(positions.size());
     for (const Index position : positions) chosen.push_back((*graphs)[position]);
-    GraphBatch batch = batch_graphs(chosen);
+    GraphBatch batch = chosen.empty() ? empty_batch(graphs->front()) : batch_graphs(chosen);
     batch.data = batch.data.to(device);
     batch.graph_ids = array(positions, device);
     return batch;

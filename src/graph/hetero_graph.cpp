@@ -8,6 +8,7 @@
 #include "base/names.hpp"
 #include "graph/fields.hpp"
 #include "graph/host_edges.hpp"
+#include "graph/topology.hpp"
 
 namespace weft {
 namespace {
@@ -53,6 +54,10 @@ bool reverses_another(const EdgeSets& sets, const EdgeType& type) {
 
 }  // namespace
 
+EdgeType reverse_of(const EdgeType& type) {
+  return {type.target, std::string(reverse_prefix) + type.relation, type.source};
+}
+
 bool operator<(const EdgeType& a, const EdgeType& b) {
   return std::tie(a.source, a.relation, a.target) < std::tie(b.source, b.relation, b.target);
 }
@@ -65,7 +70,8 @@ HeteroGraph::HeteroGraph(NodeSets node_sets, EdgeSets edge_sets, Fields graph_fi
     if (nodes.count < 0) fail<ValueError>("{}: the count must be at least 0, not {}", owner(type), nodes.count);
     check_field_rows(owner(type), "node", nodes.fields, nodes.count);
   }
-  for (const auto& [type, edges] : edge_sets_) {
+  for (auto& [type, edges] : edge_sets_) {
+    edges.graph = with_two_kinds(edges.graph, type.source != type.target);
     check_side(node_sets_, type, type.source, "sources", edges.graph.num_sources());
     check_side(node_sets_, type, type.target, "targets", edges.graph.num_targets());
     check_field_rows(owner(type), "edge", edges.fields, edges.graph.num_edges());
@@ -126,7 +132,7 @@ HeteroGraph HeteroGraph::with_edge_set(const EdgeType& type, const EdgeSet& edge
 HeteroGraph HeteroGraph::with_reverse_relations() const {
   HeteroGraph both = *this;
   for (const auto& [type, edges] : edge_sets_) {
-    const EdgeType reverse{type.target, std::string(reverse_prefix) + type.relation, type.source};
+    const EdgeType reverse = reverse_of(type);
     if (edge_sets_.contains(reverse) || reverses_another(edge_sets_, type)) continue;
     both.edge_sets_.emplace(reverse, EdgeSet{reversed_graph(edges.graph), edges.fields});
   }

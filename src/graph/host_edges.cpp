@@ -48,7 +48,7 @@ Grouping group_by_pair(std::span<const Index> sources, std::span<const Index> ta
 
 Grouping group_by_pair(const Graph& graph, bool undirected) {
   const HostEdges edges(graph);
-  if (!undirected || is_bipartite(graph)) return group_by_pair(edges.sources, edges.targets, graph);
+  if (!undirected || graph.is_bipartite()) return group_by_pair(edges.sources, edges.targets, graph);
   Ids lower(edges.size()), higher(edges.size());
   for (Index edge = 0; edge < edges.size(); ++edge)
     std::tie(lower[edge], higher[edge]) = std::minmax(edges.sources[edge], edges.targets[edge]);
@@ -78,9 +78,9 @@ Ids values_at(std::span<const Index> values, std::span<const Index> positions) {
 }
 
 void refuse_bipartite(const char* op, const Graph& graph) {
-  if (is_bipartite(graph)) {
-    fail<ValueError>("{}: the graph must not be bipartite, but has {} sources and {} targets", op, graph.num_sources(),
-                     graph.num_targets());
+  if (graph.is_bipartite()) {
+    fail<ValueError>("{}: the graph must not be bipartite, but is, with {} sources and {} targets", op,
+                     graph.num_sources(), graph.num_targets());
   }
 }
 
@@ -103,18 +103,21 @@ Grouping group_by_label(const char* op, const char* what, const std::optional<Gp
   return runs(std::move(order), [&](Index node) { return keys[node]; });
 }
 
-Graph graph_from_ids(Index num_sources, Index num_targets, const Ids& sources, const Ids& targets, Device device) {
-  const Device host = Device::cpu();
-  return Graph::bipartite(num_sources, num_targets, array(sources, host), array(targets, host)).to(device);
+Graph graph_from_ids(Index num_nodes, const Ids& sources, const Ids& targets, Device device) {
+  return Graph(num_nodes, array(sources, Device::cpu()), array(targets, Device::cpu())).to(device);
 }
 
 Graph graph_like(const Graph& model, const Ids& sources, const Ids& targets) {
-  return graph_from_ids(model.num_sources(), model.num_targets(), sources, targets, model.device());
+  const Device host = Device::cpu();
+  const Graph graph =
+      Graph::bipartite(model.num_sources(), model.num_targets(), array(sources, host), array(targets, host));
+  return with_two_kinds(graph, has_two_kinds(model)).to(model.device());
 }
 
 Graph reversed_graph(const Graph& graph) {
   const Graph host = graph.to(Device::cpu());
-  return Graph::bipartite(graph.num_targets(), graph.num_sources(), host.targets(), host.sources()).to(graph.device());
+  const Graph reversed = Graph::bipartite(graph.num_targets(), graph.num_sources(), host.targets(), host.sources());
+  return with_two_kinds(reversed, has_two_kinds(graph)).to(graph.device());
 }
 
 Subgraph with_new_edges(const FeaturedGraph& parent, const Graph& graph, Fields edge_fields, const GpuArray& edge_ids) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/export.hpp"
+#include "weft/graph/hetero_graph.hpp"
 #include "weft/graph/subgraph.hpp"
 
 namespace weft {
@@ -57,7 +58,6 @@ Ids ids_where(Index count, const Predicate& wanted) {
   return ids;
 }
 
-inline bool is_bipartite(const Graph& graph) { return graph.num_sources() != graph.num_targets(); }
 WEFT_EXPORT void refuse_bipartite(const char* op, const Graph& graph);
 
 // `ids`, if it is an index vector with a value in [0, limit) for each of `count` nodes. `what` names it in errors.
@@ -65,10 +65,12 @@ Ids checked_node_labels(const char* op, const char* what, const GpuArray& ids, I
 // The nodes of each label that occurs, by label. Without labels, all have the same.
 Grouping group_by_label(const char* op, const char* what, const std::optional<GpuArray>& labels, Index count);
 
-Graph graph_from_ids(Index num_sources, Index num_targets, const Ids& sources, const Ids& targets, Device device);
+Graph graph_from_ids(Index num_nodes, const Ids& sources, const Ids& targets, Device device);
 // Other edges between the nodes of `model`, on its device.
 Graph graph_like(const Graph& model, const Ids& sources, const Ids& targets);
 Graph reversed_graph(const Graph& graph);
+// The name that with_reverse_relations gives.
+EdgeType reverse_of(const EdgeType& type);
 
 // All the nodes of `parent` with other edges.
 Subgraph with_new_edges(const FeaturedGraph& parent, const Graph& graph, Fields edge_fields, const GpuArray& edge_ids);

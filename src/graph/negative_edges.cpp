@@ -15,7 +15,7 @@ namespace {
 class PairCodes {
  public:
   PairCodes(const Graph& graph, bool undirected)
-      : has_loops_(is_bipartite(graph)),
+      : has_loops_(graph.is_bipartite()),
         unordered_(undirected && !has_loops_),
         row_(has_loops_ ? graph.num_targets() : graph.num_targets() - 1) {
     if (__builtin_mul_overflow(graph.num_sources(), graph.num_targets(), &size_)) {

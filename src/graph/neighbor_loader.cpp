@@ -33,6 +33,7 @@ Pipeline<EdgeSeeds> batches_of(const char* caller, EdgeSeeds seeds, const SeedBa
   seeds.sources = own(seeds.sources);
   seeds.targets = own(seeds.targets);
   seeds.fields = map_fields(seeds.fields, own);
+  if (seeds.negatives > 0) seeds.all_pairs = std::make_shared<detail::NodePairs>(seeds);
   return batch_rows(caller, seeds.sources.size(), options).then([seeds](const GpuArray& rows) {
     EdgeSeeds some = seeds;
     some.sources = gather(seeds.sources, rows);

@@ -71,7 +71,7 @@ Graph neighbour_graph(const char* op, const GpuArray& points, double radius, con
     sources.insert(sources.end(), neighbours[node].begin(), neighbours[node].end());
     targets.resize(sources.size(), node);
   }
-  return graph_from_ids(count, count, sources, targets, points.device());
+  return graph_from_ids(count, sources, targets, points.device());
 }
 
 }  // namespace

@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <limits>
+#include <mutex>
 #include <sstream>
 #include <utility>
 
 #include "array/random_stream.hpp"
 #include "array/raw.hpp"
 #include "base/fail.hpp"
+#include "graph/host_edges.hpp"
 #include "graph/numbering.hpp"
 #include "graph/random_words.hpp"
+#include "graph/topology.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "weft/array/creation.hpp"
 
@@ -53,6 +56,27 @@ void renumber(const DrawnEdges& edges, Numbering& numbering, bool joins_one_type
   }
 }
 
+// Whether the edges, as a multiset, are their own reverses. Sums of their hashes tell that without sorting them.
+bool is_undirected(const Graph& graph) {
+  struct Answer {
+    std::once_flag found;
+    bool holds = false;
+  };
+  auto& answer = topology_of(graph).memo<Answer>();
+  std::call_once(answer.found, [&] {
+    const Endpoints& edges = topology_of(graph).edges();
+    const Id *sources = raw::data<Id>(edges.sources), *targets = raw::data<Id>(edges.targets);
+    const auto hash = [](std::uint64_t a, std::uint64_t b) {
+      return kernels::long_word(kernels::philox({a, b}, 0), 0);
+    };
+    std::uint64_t difference = 0;
+    for (Index i = 0; i < graph.num_edges(); ++i)
+      difference += hash(sources[i], targets[i]) - hash(targets[i], sources[i]);
+    answer.holds = difference == 0;
+  });
+  return answer.holds;
+}
+
 // Adds the first `count` of these edges.
 void exclude(std::vector<ExcludedEdge>& excluded, const std::vector<Id>& places, const std::vector<Id>& sources,
              Index count) {
@@ -61,6 +85,12 @@ void exclude(std::vector<ExcludedEdge>& excluded, const std::vector<Id>& places,
 }
 
 }  // namespace
+
+detail::NodePairs::NodePairs(const EdgeSeeds& seeds) {
+  const auto sources = seeds.sources.to_vector<Index>(), targets = seeds.targets.to_vector<Index>();
+  for (std::size_t i = 0; i < sources.size(); ++i) sorted_.emplace_back(sources[i], targets[i]);
+  std::sort(sorted_.begin(), sorted_.end());
+}
 
 Sampler::Sampler(const HeteroGraph& graph, const HeteroSamplerOptions& options)
     : graph_(graph), hops_(options.fanouts.size()), replace_(options.replace) {
@@ -113,7 +143,8 @@ HeteroBlock Sampler::hop(std::size_t number, Nodes& nodes, const Exclusions& exc
   for (const auto& [type, edges] : drawn) {
     const Index sources = std::ssize(nodes[type.source]);
     raw::set_bounds(edges.sources, raw::Bounds{0, sources - 1});
-    block.graphs[type] = Graph::bipartite(sources, target_counts[type.target], edges.sources, edges.places);
+    block.graphs[type] = with_two_kinds(
+        Graph::bipartite(sources, target_counts[type.target], edges.sources, edges.places), type.source != type.target);
     block.edge_ids[type] = edges.edge_ids;
   }
   return block;
@@ -138,18 +169,25 @@ HeteroMiniBatch Sampler::from_nodes(const Fields& seeds) const {
   return from(std::move(nodes), {});
 }
 
-void Sampler::add_negatives(const EdgeType& type, Index each, std::vector<Id>& sources,
+void Sampler::add_negatives(const EdgeType& type, const EdgeSeeds& seeds, std::vector<Id>& sources,
                             std::vector<Id>& targets) const {
   constexpr int attempts = 64;
   constexpr Id none = -1;
-  const Index pairs = std::ssize(sources), candidates = count_of(type.target);
+  const Index each = seeds.negatives, pairs = std::ssize(sources), candidates = count_of(type.target);
   if (pairs > 0 && each > std::numeric_limits<Id>::max() / pairs) {
     fail<ValueError>("{}: {} negatives for each of {} seeds make 2^31 or more in a batch", sampler_op, each, pairs);
   }
   const InNeighbors& neighbors = relations_.at(type).neighbors;
+  const detail::NodePairs of_batch(seeds);
+  const auto is_seed = [&](Id source, Id target) {
+    return of_batch.contains(source, target) || (seeds.all_pairs && seeds.all_pairs->contains(source, target));
+  };
+  const bool one_type = type.source == type.target,
+             has_reverses = one_type && each > 0 && is_undirected(graph_.graph(type));
   const auto is_negative = [&](Index pair, Id target) {
     const Id source = sources[pair];
-    if (target == targets[pair] || (target == source && type.source == type.target)) return false;
+    if (is_seed(source, target) || (one_type && target == source) || (has_reverses && is_seed(target, source)))
+      return false;
     const auto edges = neighbors.into(target);
     return std::none_of(edges.begin(), edges.end(), [&](InNeighbors::Edge edge) { return edge.source == source; });
   };
@@ -175,7 +213,7 @@ HeteroMiniBatch Sampler::from_edges(const EdgeType& type, const EdgeSeeds& seeds
   check_seeds(sampler_op, graph_, type, seeds);
   const Index pairs = seeds.sources.size();
   std::vector<Id> sources = seeds.sources.to_vector<Id>(), targets = seeds.targets.to_vector<Id>();
-  add_negatives(type, seeds.negatives, sources, targets);
+  add_negatives(type, seeds, sources, targets);
 
   Nodes nodes;
   const auto places_of = [&](const std::string& node_type, std::vector<Id> ends) {
@@ -189,17 +227,24 @@ HeteroMiniBatch Sampler::from_edges(const EdgeType& type, const EdgeSeeds& seeds
 
   Exclusions excluded;
   if (seeds.exclude != Exclude::nothing) exclude(excluded[type], target_places, sources, pairs);
-  if (seeds.exclude == Exclude::seeds_and_reverses) {
-    exclude(excluded[seeds.reverse_relation.value_or(type)], source_places, targets, pairs);
+  for (const auto& entry : relations_) {
+    const EdgeType& other = entry.first;
+    if (seeds.exclude != Exclude::seeds_and_reverses || other.source != type.target || other.target != type.source)
+      continue;
+    if (seeds.reverse_relation && other != *seeds.reverse_relation) continue;
+    exclude(excluded[other], source_places, targets, pairs);
+    // Within one node type, the reversed relation also mirrors each pair's reverse.
+    if (type.source == type.target && (other == reverse_of(type) || type == reverse_of(other)))
+      exclude(excluded[other], target_places, sources, pairs);
   }
 
   HeteroMiniBatch batch = from(nodes, excluded);
   std::vector<float> labels(sources.size());
   std::fill_n(labels.begin(), pairs, 1.0F);
   const Device cpu = Device::cpu();
-  batch.links = {Graph::bipartite(std::ssize(nodes[type.source]), std::ssize(nodes[type.target]),
-                                  array(source_places, cpu), array(target_places, cpu)),
-                 array(labels, cpu), seeds.fields};
+  const Graph links = Graph::bipartite(std::ssize(nodes[type.source]), std::ssize(nodes[type.target]),
+                                       array(source_places, cpu), array(target_places, cpu));
+  batch.links = {with_two_kinds(links, type.source != type.target), array(labels, cpu), seeds.fields};
   return batch;
 }
 

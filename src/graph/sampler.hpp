@@ -1,6 +1,7 @@
 // Neighbour sampling on typed graphs. A Graph is sampled as a HeteroGraph of one nameless node type and relation.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -17,6 +18,17 @@ void check_seeds(const char* op, const HeteroGraph& graph, const NodeType& type,
 void check_seeds(const char* op, const HeteroGraph& graph, const EdgeType& type, const EdgeSeeds& seeds);
 // What holds on any graph.
 void check_edge_seed_shapes(const char* op, const EdgeSeeds& seeds);
+
+class detail::NodePairs {
+ public:
+  explicit NodePairs(const EdgeSeeds& seeds);
+  bool contains(Index source, Index target) const {
+    return std::binary_search(sorted_.begin(), sorted_.end(), std::pair(source, target));
+  }
+
+ private:
+  std::vector<std::pair<Index, Index>> sorted_;
+};
 
 class detail::Sampler {
  public:
@@ -36,7 +48,8 @@ class detail::Sampler {
   HeteroMiniBatch from(Nodes nodes, const Exclusions& excluded) const;
   // Samples for `nodes`, and adds the sources that it meets to them.
   HeteroBlock hop(std::size_t number, Nodes& nodes, const Exclusions& excluded) const;
-  void add_negatives(const EdgeType& type, Index each, std::vector<Id>& sources, std::vector<Id>& targets) const;
+  void add_negatives(const EdgeType& type, const EdgeSeeds& seeds, std::vector<Id>& sources,
+                     std::vector<Id>& targets) const;
   Index count_of(const std::string& type) const { return graph_.num_nodes({type}); }
   GpuArray ids_of(const std::string& type, const std::vector<Id>& nodes) const;
 

@@ -43,12 +43,11 @@ void check_seeds(const char* op, const HeteroGraph& graph, const EdgeType& type,
   check_ids(op, "seed source", graph, type.source, seeds.sources);
   check_ids(op, "seed target", graph, type.target, seeds.targets);
 
-  const bool needs_reverse = seeds.exclude == Exclude::seeds_and_reverses && type != EdgeType();
-  if (needs_reverse != seeds.reverse_relation.has_value()) {
-    fail<ValueError>("{}: a reverse_relation goes with Exclude::seeds_and_reverses on a HeteroGraph, but {}", op,
-                     needs_reverse ? "none was given" : "this is not that case");
+  if (!seeds.reverse_relation) return;
+  if (seeds.exclude != Exclude::seeds_and_reverses || type == EdgeType()) {
+    fail<ValueError>(
+        "{}: a reverse_relation goes with Exclude::seeds_and_reverses on a HeteroGraph, but this is not that case", op);
   }
-  if (!needs_reverse) return;
   const EdgeType& reverse = *seeds.reverse_relation;
   graph.graph(reverse);
   if (reverse.source != type.target || reverse.target != type.source) {

@@ -25,27 +25,18 @@ GpuArray in_heads(const GpuArray& x, int split = 1) {
   return reshape(x, {shape[0], size_of(shape.part(1, split)), size_of(shape.part(split, shape.ndim()))});
 }
 
-// Runs reduce_rows(reduce) with the sum in place of the mean, and gives the result rows like those of `x`.
-template <class ReduceRows>
-GpuArray at_each_target(const Graph& graph, const GpuArray& x, Reduce reduce, const ReduceRows& reduce_rows) {
-  GpuArray y = reduce_rows(reduce == Reduce::mean ? Reduce::sum : reduce);
-  if (reduce == Reduce::mean) {
-    const GpuArray counts = maximum(topology_of(graph).degrees(End::target, y.device()), 1).to(y.dtype());
-    y = std::move(y) / reshape(counts, {counts.size(), 1, 1});
-  }
+GpuArray aggregate_heads(const Graph& graph, const GpuArray& x, const GpuArray& heads,
+                         const std::optional<GpuArray>& weights, Reduce reduce) {
+  const GpuArray y = reduce == Reduce::mean  ? mean_messages(graph, heads, weights)
+                     : reduce == Reduce::sum ? sum_messages(graph, End::target, heads, weights)
+                                             : extreme_messages(graph, reduce, heads, weights);
   return reshape(y, x.shape().with(0, graph.num_targets()));
 }
 
-GpuArray aggregate_heads(const Graph& graph, const GpuArray& x, const GpuArray& heads,
-                         const std::optional<GpuArray>& weights, Reduce reduce) {
-  return at_each_target(graph, x, reduce, [&](Reduce by) {
-    return by == Reduce::sum ? sum_messages(graph, End::target, heads, weights)
-                             : extreme_messages(graph, by, heads, weights);
-  });
-}
-
-GpuArray for_reduction(const GpuArray& x, Reduce reduce) {
-  return in_heads(reduce == Reduce::mean ? x.to(floating(x.dtype())) : x);
+// The dtype in which two arrays meet in a sum of products, and that of the result.
+std::pair<DType, DType> product_dtypes(const GpuArray& a, const GpuArray& b) {
+  const DType result = floating(std::max(a.dtype(), b.dtype()));
+  return {working_dtype(working_dtype(result, a.dtype()), b.dtype()), result};
 }
 
 GpuArray composed_softmax(const Graph& graph, const GpuArray& x) {
@@ -81,7 +72,9 @@ GpuArray fused_softmax(const Graph& graph, const GpuArray& x) {
 
 GpuArray aggregate(const Graph& graph, const GpuArray& x, Reduce reduce) {
   check_rows("aggregate", "x", x, graph.num_sources(), "sources");
-  return aggregate_heads(graph, x, for_reduction(x, reduce), std::nullopt, reduce);
+  if (reduce == Reduce::mean && !is_floating(x.dtype()))
+    return aggregate(graph, x.to(working_dtype(x.dtype())), reduce).to(floating(x.dtype()));
+  return aggregate_heads(graph, x, in_heads(x), std::nullopt, reduce);
 }
 
 GpuArray aggregate(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights, Reduce reduce) {
@@ -93,15 +86,15 @@ GpuArray aggregate(const Graph& graph, const GpuArray& x, const GpuArray& edge_w
     fail<ShapeError>("aggregate: the edge weights have shape {}, but must have the first axes of the messages, {}",
                      edge_weights.shape(), messages);
   }
-  const DType dtype = floating(std::max(x.dtype(), edge_weights.dtype()));
+  const auto [dtype, result] = product_dtypes(x, edge_weights);
   const GpuArray heads = in_heads(x.to(dtype), axes);
-  return aggregate_heads(graph, x, heads, reshape(edge_weights.to(dtype), {graph.num_edges(), heads.size(1)}), reduce);
+  const GpuArray weights = reshape(edge_weights.to(dtype), {graph.num_edges(), heads.size(1)});
+  return converted(aggregate_heads(graph, x, heads, weights, reduce), result);
 }
 
 GpuArray aggregate_edges(const Graph& graph, const GpuArray& edge_values, Reduce reduce) {
   check_rows("aggregate_edges", "the values", edge_values, graph.num_edges(), "edges");
-  return at_each_target(graph, edge_values, reduce,
-                        [&](Reduce by) { return reduce_edges(graph, by, for_reduction(edge_values, reduce)); });
+  return reshape(reduce_edges(graph, reduce, in_heads(edge_values)), edge_values.shape().with(0, graph.num_targets()));
 }
 
 GpuArray edge_dot(const Graph& graph, const GpuArray& source_values, const GpuArray& target_values) {
@@ -114,16 +107,16 @@ GpuArray edge_dot(const Graph& graph, const GpuArray& source_values, const GpuAr
     fail<ShapeError>("edge_dot: both sides need rows of one shape, with an axis, but the shapes are {} and {}",
                      source_values.shape(), target_values.shape());
   }
-  const DType dtype = floating(std::max(source_values.dtype(), target_values.dtype()));
-  return reshape(dot_ends(graph, in_heads(source_values.to(dtype), last), in_heads(target_values.to(dtype), last)),
-                 products.part(0, last));
+  const auto [dtype, result] = product_dtypes(source_values, target_values);
+  GpuArray y = dot_ends(graph, in_heads(source_values.to(dtype), last), in_heads(target_values.to(dtype), last));
+  return reshape(converted(std::move(y), result), products.part(0, last));
 }
 
 GpuArray edge_softmax(const Graph& graph, const GpuArray& scores) {
   check_rows("edge_softmax", "the scores", scores, graph.num_edges(), "edges");
-  const GpuArray x = scores.to(floating(scores.dtype()));
+  const GpuArray x = scores.to(working_dtype(scores.dtype()));
   const OpCall call("edge_softmax", choose_route(has_edge_kernels(graph, x)));
-  return call.uses_kernel() ? fused_softmax(graph, x) : composed_softmax(graph, x);
+  return converted(call.uses_kernel() ? fused_softmax(graph, x) : composed_softmax(graph, x), floating(scores.dtype()));
 }
 
 GpuArray pool(const GpuArray& x, const GpuArray& graph_of_node, Index num_graphs, Reduce reduce) {

@@ -49,9 +49,8 @@ Ids new_numbers(const char* op, const Ids& nodes, Index num_nodes) {
 Subgraph renumbered(const FeaturedGraph& parent, const Ids& nodes, const Ids& numbers, const Ids& edges) {
   const HostEdges all(parent.graph());
   const Device device = parent.graph().device();
-  const Graph graph =
-      graph_from_ids(std::ssize(nodes), std::ssize(nodes), values_at(numbers, values_at(all.sources, edges)),
-                     values_at(numbers, values_at(all.targets, edges)), device);
+  const Graph graph = graph_from_ids(std::ssize(nodes), values_at(numbers, values_at(all.sources, edges)),
+                                     values_at(numbers, values_at(all.targets, edges)), device);
   const GpuArray node_ids = array(nodes, device), edge_ids = array(edges, device);
   return {{graph, gather_fields(parent.node_fields(), node_ids), gather_fields(parent.edge_fields(), edge_ids),
            parent.graph_fields()},

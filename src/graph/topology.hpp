@@ -91,14 +91,21 @@ class detail::Topology {
 
 struct detail::GraphAccess {
   static const Topology& topology(const Graph& graph) { return *graph.topology_; }
-  static Graph make(std::shared_ptr<const Topology> topology, Device device) { return {std::move(topology), device}; }
+  static bool has_two_kinds(const Graph& graph) { return graph.has_two_kinds_; }
+  static Graph with_two_kinds(const Graph& graph, bool two) { return {graph.topology_, graph.device_, two}; }
+  static Graph with_self_loops(const Graph& graph) {
+    return {graph.topology_->with_self_loops(), graph.device_, false};
+  }
 };
 
 inline const detail::Topology& topology_of(const Graph& graph) { return detail::GraphAccess::topology(graph); }
 
+// Whether source i and target i are different nodes. In a sampled block they are the same, though its sides differ.
+inline bool has_two_kinds(const Graph& graph) { return detail::GraphAccess::has_two_kinds(graph); }
+inline Graph with_two_kinds(const Graph& graph, bool two) { return detail::GraphAccess::with_two_kinds(graph, two); }
+
 inline Graph with_self_loops(const Graph& graph) {
-  if (topology_of(graph).is_looped()) return graph;
-  return detail::GraphAccess::make(topology_of(graph).with_self_loops(), graph.device());
+  return topology_of(graph).is_looped() ? graph : detail::GraphAccess::with_self_loops(graph);
 }
 
 }  // namespace weft

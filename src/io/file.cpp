@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <system_error>
 
@@ -53,10 +54,34 @@ fs::path followed(const std::string& context, fs::path path) {
 
 fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
-// Over a network, closing may be the first call to learn that the disk is full.
-void close_written(const std::string& context, Descriptor& file) {
-  if (close(file.release()) < 0 && errno != EINTR) fail_with(errno, context);
+// Calls make(name) with temporary names beside `target`, until it finds one that is free. Returns that.
+template <class Make>
+fs::path with_free_name(const std::string& context, const fs::path& target, const Make& make) {
+  static std::atomic<Index> serial = 0;
+  for (;;) {
+    fs::path name = folder_of(target) / fmt::format(".weft-{}-{}.tmp", getpid(), serial++);
+    if (make(name.c_str()) >= 0) return name;
+    if (errno != EEXIST && errno != EINTR) fail_with(errno, context);
+  }
 }
+
+constexpr const char* own_descriptors = "/proc/self/fd";
+
+// A scope in which signals to this thread wait.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_ = {};
+};
 
 // As far as the file system and the user's rights allow. No data is lost otherwise.
 void copy_access(const struct stat& old, const Descriptor& file) {
@@ -97,7 +122,9 @@ Index InputFile::read(void* bytes, Index count) {
 }
 
 AtomicFile::AtomicFile(const char* op, const std::string& path)
-    : context_(context_of(op, path)), target_(followed(context_, path)) {
+    : context_(context_of(op, path)), target_(followed(context_, path)), descriptor_(create(path)) {}
+
+int AtomicFile::create(const std::string& path) {
   mode_t mode = DEFFILEMODE;
   // Renaming would replace a device or a write-protected file without complaint.
   if (struct stat old = {}; stat(path.c_str(), &old) == 0) {
@@ -108,35 +135,44 @@ AtomicFile::AtomicFile(const char* op, const std::string& path)
   } else if (errno != ENOENT) {
     fail_with(errno, context_);  // such as a stranger's link in /tmp, which the system will not follow
   }
-  static std::atomic<Index> serial = 0;
-  for (;;) {
-    temporary_ = folder_of(target_) / fmt::format(".weft-{}-{}.tmp", getpid(), serial++);
-    const Descriptor file(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-    if (file.number() >= 0) return;
-    if (errno != EEXIST && errno != EINTR) fail_with(errno, context_);
-  }
+  int file = -1;
+  if (access(own_descriptors, X_OK) == 0)
+    file = open(folder_of(target_).c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  if (file >= 0) return file;
+  name_ = with_free_name(context_, target_, [&](const char* name) {
+    return file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  });
+  return file;
 }
 
 AtomicFile::~AtomicFile() {
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (!name_.empty()) unlink(name_.c_str());
+}
+
+fs::path AtomicFile::temporary() const {
+  return name_.empty() ? fs::path(own_descriptors) / std::to_string(descriptor()) : name_;
 }
 
 void AtomicFile::append(const void* bytes, Index count) {
-  Descriptor file(open_existing(context_, temporary_, O_WRONLY | O_APPEND));
   for (Index done = 0; done < count;) {
     done +=
-        checked(context_, [&] { return write(file.number(), static_cast<const char*>(bytes) + done, count - done); });
+        checked(context_, [&] { return write(descriptor(), static_cast<const char*>(bytes) + done, count - done); });
   }
-  close_written(context_, file);
 }
 
 void AtomicFile::commit() {
-  Descriptor file(open_existing(context_, temporary_, O_WRONLY));
-  if (struct stat old = {}; stat(target_.c_str(), &old) == 0) copy_access(old, file);
-  checked(context_, [&] { return fsync(file.number()); });
-  close_written(context_, file);
-  checked(context_, [&] { return std::rename(temporary_.c_str(), target_.c_str()); });
-  temporary_.clear();
+  if (struct stat old = {}; stat(target_.c_str(), &old) == 0) copy_access(old, descriptor_);
+  checked(context_, [&] { return fsync(descriptor()); });
+  {
+    const SignalsBlocked briefly;  // no call gives a file a name that is taken, so it needs another for an instant
+    const fs::path from = temporary();
+    const auto link_as = [&](const char* name) {
+      return linkat(AT_FDCWD, from.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+    };
+    if (name_.empty()) name_ = with_free_name(context_, target_, link_as);
+    checked(context_, [&] { return std::rename(name_.c_str(), target_.c_str()); });
+    name_.clear();
+  }
   // Some file systems cannot sync a folder. A crash may then bring back the old file, which is whole too.
   const Descriptor folder(open(folder_of(target_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder.number() >= 0) fsync(folder.number());

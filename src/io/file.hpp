@@ -42,7 +42,8 @@ class InputFile {
   Index size_ = 0;
 };
 
-// A file that is written under a temporary name, and takes the place of `path` only once it is whole and on disk.
+// A file that takes the place of `path` only once it is whole and on disk. Until then it has no name, so that a process
+// that is killed leaves nothing behind; on a file system that cannot do that, it has a temporary one.
 // It follows symbolic links, and keeps an old file's permissions and, where it may, its owner and group.
 class AtomicFile {
  public:
@@ -52,14 +53,18 @@ class AtomicFile {
   ~AtomicFile();
 
   const std::string& context() const { return context_; }
-  // For libraries that write by name.
-  const std::filesystem::path& temporary() const { return temporary_; }
+  int descriptor() const { return descriptor_.number(); }
+  // A path that opens it, until the commit.
+  std::filesystem::path temporary() const;
   void append(const void* bytes, Index count);
   void commit();
 
  private:
+  int create(const std::string& path);
+
   std::string context_;
-  std::filesystem::path target_, temporary_;
+  std::filesystem::path target_, name_;  // the name is empty while it has none
+  Descriptor descriptor_;
 };
 
 }  // namespace weft::io

@@ -24,6 +24,13 @@ std::shared_ptr<const void> map(const InputFile& file) {
   return {start, [bytes = file.size()](void* mapped) { munmap(mapped, bytes); }};
 }
 
+struct stat status_of(const InputFile& file) {
+  struct stat status = {};
+  if (fstat(file.descriptor(), &status) < 0)
+    fail<IoError>("{}: {}", file.context(), std::generic_category().message(errno));
+  return status;
+}
+
 GpuArray decode(const std::string& context, const NpyHeader& header, const std::byte* bytes, Index size) {
   Index done = 0;
   const auto read = [&](void* to, Index count) {
@@ -37,7 +44,7 @@ GpuArray decode(const std::string& context, const NpyHeader& header, const std::
 
 }  // namespace
 
-MappedNpy::MappedNpy(const char* op, const std::string& path) : file_(op, path) {
+MappedNpy::MappedNpy(const char* op, const std::string& path) : file_(op, path), modified_(status_of(file_).st_mtim) {
   const auto read = [&](void* bytes, Index count) { return file_.read(bytes, count); };
   header_ = read_npy_header({file_.context(), read, file_.size()});
   dtype_ = decode(file_.context(), {header_.descr, false, Shape::vector(0)}, nullptr, 0).dtype();
@@ -48,16 +55,25 @@ MappedNpy::MappedNpy(const char* op, const std::string& path) : file_(op, path) 
     fail<FormatError>("{}: shape {} of dtype '{}' takes {} bytes, but it holds {}", file_.context(), header_.shape,
                       header_.descr, size, std::max<Index>(file_.size() - header_.bytes, 0));
   }
-  const auto mapping = map(file_);
-  const auto* first = static_cast<const std::byte*>(mapping.get()) + header_.bytes;
-  bytes_ = wrap({.data = first, .shape = {size}, .dtype = DType::uint8, .owner = mapping});
+  mapping_ = map(file_);
+  const auto* start = static_cast<const char*>(mapping_.get());
+  header_bytes_.assign(start, header_.bytes);
+  bytes_ = wrap({.data = start + header_.bytes, .shape = {size}, .dtype = DType::uint8, .owner = mapping_});
 }
 
-// Touching a page past the end of the file would kill the process.
-void MappedNpy::check_not_shortened() const {
-  if (struct stat now = {}; fstat(file_.descriptor(), &now) == 0 && now.st_size < file_.size()) {
+// The mapping shows whatever is in the file now, and touching a page past its end would kill the process. The header is
+// compared too, since two writes may come within one tick of the file's clock.
+void MappedNpy::check_unchanged() const {
+  const struct stat now = status_of(file_);
+  if (now.st_size < file_.size()) {
     fail<IoError>("{}: the file has shrunk from {} to {} bytes while it was mapped", file_.context(), file_.size(),
                   now.st_size);
+  }
+  if (now.st_size > file_.size() || now.st_mtim.tv_sec != modified_.tv_sec ||
+      now.st_mtim.tv_nsec != modified_.tv_nsec ||
+      !std::equal(header_bytes_.begin(), header_bytes_.end(), static_cast<const char*>(mapping_.get()))) {
+    fail<IoError>("{}: the file was rewritten while it was mapped; add it again, and replace it by renaming",
+                  file_.context());
   }
 }
 
@@ -70,12 +86,12 @@ bool MappedNpy::is_native() const {
 }
 
 GpuArray MappedNpy::whole() const {
-  check_not_shortened();
-  return wrap({.data = raw::data(bytes_), .shape = shape(), .dtype = dtype_, .owner = buffer_of(bytes_).owner});
+  check_unchanged();
+  return wrap({.data = raw::data(bytes_), .shape = shape(), .dtype = dtype_, .owner = mapping_});
 }
 
 GpuArray MappedNpy::bytes_by_row() const {
-  check_not_shortened();
+  check_unchanged();
   const Index rows = shape()[0], width = size_of(shape().part(1, shape().ndim()));
   return raw::reshape(
       bytes_, header_.fortran_order ? Shape{width, rows, element_bytes_} : Shape{1, rows, width * element_bytes_});

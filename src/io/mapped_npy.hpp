@@ -1,6 +1,8 @@
 // A .npy file that is mapped into memory, and read by rows.
 #pragma once
 
+#include <ctime>
+#include <memory>
 #include <string>
 
 #include "io/file.hpp"
@@ -24,10 +26,14 @@ class MappedNpy {
   GpuArray bytes_by_row() const;
   GpuArray convert(const GpuArray& gathered) const;
 
- private:
-  void check_not_shortened() const;
+  // IoError if the file has been written to since it was mapped.
+  void check_unchanged() const;
 
+ private:
   InputFile file_;
+  std::timespec modified_;
+  std::shared_ptr<const void> mapping_;
+  std::string header_bytes_;
   NpyHeader header_;
   DType dtype_ = DType::float32;
   Index element_bytes_ = 0;

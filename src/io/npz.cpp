@@ -1,7 +1,9 @@
 #include "io/npz.hpp"
 
+#include <unistd.h>
 #include <zip.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <deque>
@@ -97,11 +99,52 @@ void add_entry(zip_t* archive, const std::string& name, const NpyBytes& bytes, c
   }
 }
 
+// Lets libzip write to an open file. By name it would make a temporary file of its own, which a signal leaves behind.
+struct ZipTarget {
+  int descriptor;
+  int error = 0;
+
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    auto& [descriptor, error] = *static_cast<ZipTarget*>(self);
+    zip_int64_t result = 0;
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      case ZIP_SOURCE_STAT:
+        static_cast<zip_stat_t*>(data)->size = 0;
+        static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      case ZIP_SOURCE_WRITE:
+        for (zip_uint64_t done = 0; done < size && result >= 0; done += result) {
+          result = TEMP_FAILURE_RETRY(write(descriptor, static_cast<char*>(data) + done, size - done));
+        }
+        if (result >= 0) return static_cast<zip_int64_t>(size);
+        break;
+      case ZIP_SOURCE_SEEK_WRITE: {
+        const auto& seek = *static_cast<zip_source_args_seek_t*>(data);
+        if (lseek(descriptor, seek.offset, seek.whence) >= 0) return 0;
+        break;
+      }
+      case ZIP_SOURCE_TELL_WRITE:
+        return lseek(descriptor, 0, SEEK_CUR);
+      case ZIP_SOURCE_ERROR:
+        std::copy_n(std::array<int, 2>{ZIP_ER_WRITE, error}.begin(), 2, static_cast<int*>(data));
+        return 2 * sizeof(int);
+      default:
+        return 0;  // there is nothing to read, and AtomicFile commits
+    }
+    error = errno;
+    return -1;
+  }
+};
+
 void write_entries(const AtomicFile& file, const Fields& arrays) {
   std::deque<NpyBytes> entries;
-  int code = 0;
-  zip_t* created = zip_open(file.temporary().c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code);
-  Archive archive = opened(file.context(), created, code);
+  ZipTarget target{file.descriptor()};
+  zip_source_t* source = zip_source_function_create(ZipTarget::serve, &target, nullptr);
+  zip_t* created = source == nullptr ? nullptr : zip_open_from_source(source, ZIP_CREATE | ZIP_TRUNCATE, nullptr);
+  if (created == nullptr) zip_source_free(source);
+  Archive archive = opened(file.context(), created, ZIP_ER_MEMORY);
   for (const auto& [name, array] : arrays) add_entry(archive.get(), name, entries.emplace_back(array), file.context());
   if (zip_close(archive.get()) < 0) fail<IoError>("{}: {}", file.context(), zip_strerror(archive.get()));
   [[maybe_unused]] const zip_t* freed_by_closing = archive.release();

@@ -1,5 +1,7 @@
 #include "weft/kernels/devices.hpp"
 
+#include <pthread.h>
+
 #include <array>
 #include <atomic>
 #include <cstdlib>
@@ -23,7 +25,23 @@ std::array<std::atomic<const Backend*>, max_gpus> open_gpus;
 constexpr int not_chosen = -2;
 std::atomic<int> default_ordinal = not_chosen;
 
+// CUDA does not survive a fork.
+bool cuda_is_lost = false;
+void close_gpus_in_child() {
+  cuda_is_lost = true;
+  for (auto& open : open_gpus) open = nullptr;
+}
+
+int count_gpus() {
+  if (kernels::cuda_module() == nullptr) return 0;
+  pthread_atfork(nullptr, nullptr, close_gpus_in_child);
+  return kernels::cuda_module()->gpu_count();
+}
+
 const Backend& open_gpu(Device device) {
+  if (cuda_is_lost) {
+    fail<DeviceError>("no {}: this process was forked after CUDA started; use the CPU here, or fork earlier", device);
+  }
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (const int count = gpu_count(); device.ordinal() >= count) {
@@ -49,7 +67,7 @@ const Backend& kernels::backend(Device device) {
 }
 
 int gpu_count() {
-  static const int count = kernels::cuda_module() == nullptr ? 0 : kernels::cuda_module()->gpu_count();
+  static const int count = count_gpus();
   return count < max_gpus ? count : max_gpus;
 }
 

@@ -47,6 +47,8 @@ class WEFT_EXPORT Pool {
   MemoryStats stats() const;
   void reset_peak();
   void release_cached();
+  // For fork, which must not copy the pool while another thread changes it.
+  std::mutex& mutex() { return mutex_; }
 
  private:
   int serving_class(int size_class) const;

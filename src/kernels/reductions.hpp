@@ -1,26 +1,47 @@
 // Kernels that work along one axis of a dense array.
 #pragma once
 
+#include <cmath>
 #include <type_traits>
 
+#include "kernels/dispatch.hpp"
 #include "kernels/operand.hpp"
 
 namespace weft::kernels {
 
-// In max and min, NaN wins, as in fn::Maximum and fn::Minimum.
-enum class Reduction { sum, max, min };
+// In max and min, NaN wins, as in fn::Maximum and fn::Minimum. Only scatter takes the mean.
+enum class Reduction { sum, max, min, mean };
 
-template <class T>
-using SumOf = std::conditional_t<std::is_floating_point_v<T>, T, Index>;
+// Doubles beyond `large_double`, or below its inverse, are added up at another scale, where their squares fit too.
+inline constexpr double large_double = 0x1p400, double_shrink = 0x1p-600;
+
+// A sum of floats, in double. Its result overflows or vanishes only if the exact one does.
+struct Summation {
+  enum class Of { values, squares };
+
+  Of terms = Of::values;
+  double divisor = 1;
+  bool root = false;  // of the sum of squares over the divisor
+
+  // From the total of the elements times `factor`.
+  WEFT_HOST_DEVICE double finish(double total, double factor) const {
+    const double quotient = divisor == 1 ? total : total / divisor, result = root ? std::sqrt(quotient) : quotient;
+    if (factor == 1) return result;
+    return terms == Of::squares && !root ? result / factor / factor : result / factor;
+  }
+};
 
 // Where a row is all -infinity, softmax is 0 and the other two are -infinity. Where it holds +infinity, logsumexp is
-// +infinity: the shift by the row's maximum is left out if that is infinite.
+// +infinity and the other two are NaN throughout, as in PyTorch.
 enum class Softmax { softmax, log_softmax, logsumexp };
 
 class ReductionKernels {
  public:
   virtual ~ReductionKernels() = default;
-  // Any dtype. Writes (outer, inner) values of it, or of SumOf it. The error of a sum does not grow with its length.
+  // Writes (outer, inner) values of float32 or float64, from either.
+  virtual void sum(Summation summation, DType dtype, Extents extents, const void* in, DType result,
+                   void* out) const = 0;
+  // Writes (outer, inner) values: the max or min of any dtype, or the int64 sum of one that is no float.
   virtual void reduce(Reduction reduction, DType dtype, Extents extents, const void* in, void* out) const = 0;
   // Any dtype. Writes (outer, inner) positions: of the first NaN if there is one, else of the first max or min.
   virtual void locate(Reduction extreme, DType dtype, Extents extents, const void* in, Index* out) const = 0;

@@ -12,12 +12,13 @@
 
 namespace weft::kernels {
 
-// An edge's weight is data[slot * stride + head], or data[slot * stride + column] if `by_column`. Null stands for 1;
-// a function that reads weights then has one head.
+// An edge's weight is data[slot * stride + head], or data[slot * stride + column] if `by_column`. Null stands for
+// `uniform`; a function that reads weights then has one head.
 struct EdgeWeights {
   const void* data = nullptr;
   Index stride = 0;
   bool by_column = false;
+  double uniform = 1;
 };
 
 // The arrays of features are (nodes or edges, heads, width). Those that a function does not read may be null.

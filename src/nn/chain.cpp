@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "graph/fields.hpp"
+#include "graph/topology.hpp"
 
 namespace weft::nn {
 namespace {
@@ -69,7 +70,7 @@ Index Chain::count_layers() const {
 
 GpuArray Chain::run_layer(Index layer, const Block& block, GpuArray x,
                           const std::optional<std::string>& edge_feature) const {
-  const Graph& graph = block.graph;
+  const Graph graph = with_two_kinds(block.graph, false);  // a block may be made by Graph::bipartite
   if (!has_rows(x, graph.num_sources())) {
     fail<ShapeError>("Chain: the input of block {} has shape {}, but needs a row for each of its {} sources", layer,
                      x.shape(), graph.num_sources());

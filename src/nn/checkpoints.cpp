@@ -1,5 +1,7 @@
 #include "weft/nn/checkpoints.hpp"
 
+#include <zlib.h>
+
 #include <charconv>
 #include <unordered_map>
 
@@ -18,6 +20,7 @@ namespace {
 using weft::detail::OptimizerAccess;
 
 constexpr const char* version_key = "weft_checkpoint";
+constexpr const char* checksum_key = "crc32";
 constexpr Index version = 1;
 
 std::string optimizer_key(std::size_t position) { return fmt::format("optimizer.{}", position); }
@@ -65,6 +68,36 @@ void check_kind(const std::string& context, const Metadata& metadata, std::size_
   }
 }
 
+// A file need not name the options.
+void check_options(const std::string& context, const Metadata& metadata, std::size_t position,
+                   const std::string& given) {
+  const auto entry = metadata.find(optimizer_prefix(position) + "options");
+  if (entry == metadata.end() || entry->second == given) return;
+  fail<ValueError>(
+      "{}: its optimiser {} has {:.200}, but the one given has {}; to change them on purpose, load an optimiser with "
+      "the "
+      "saved options and pass its state() to load_state",
+      context, position, entry->second, given);
+}
+
+// docs/checkpoints.md says what it covers.
+std::string checksum_of(const Metadata& metadata, const Fields& arrays) {
+  uLong crc = 0;
+  const auto add = [&](const void* bytes, std::size_t count) {
+    if (count > 0) crc = crc32_z(crc, static_cast<const Bytef*>(bytes), count);
+  };
+  const auto add_line = [&](const std::string& line) { add((line + '\n').data(), line.size() + 1); };
+  for (const auto& [key, value] : metadata) {
+    if (key != checksum_key) add_line(fmt::format("{} {}", key, value));
+  }
+  for (const auto& [name, array] : arrays) {
+    add_line(fmt::format("{} {} {}", name, array.dtype(), array.shape()));
+    const GpuArray elements = raw::dense(raw::transfer(array, Device::cpu()));
+    add(raw::data(elements), elements.size() * element_size(elements.dtype()));
+  }
+  return fmt::format("{:08x}", crc);
+}
+
 kernels::RandomKey take_random_stream(const std::string& context, Fields& saved) {
   const auto entry = saved.extract("random");
   if (entry.empty() || entry.mapped().dtype() != DType::int64 || entry.mapped().shape() != Shape{2}) {
@@ -88,7 +121,9 @@ void save_checkpoint(const std::string& path, const Module& model, const std::ve
     const auto names = parameter_names(op, model, optimizers[i]);
     put_under(optimizer_prefix(i), OptimizerAccess::state(*optimizers[i], names), all);
     metadata[optimizer_key(i)] = OptimizerAccess::kind(*optimizers[i]);
+    metadata[optimizer_prefix(i) + "options"] = OptimizerAccess::options(*optimizers[i]);
   }
+  metadata[checksum_key] = checksum_of(metadata, all);
   io::write_safetensors(op, path, all, metadata);
 }
 
@@ -98,6 +133,8 @@ Fields load_checkpoint(const std::string& path, Module& model, const std::vector
   const io::SafetensorsHeader header = io::read_safetensors_header(file);
   check_version(file.context(), header.metadata);
   Fields saved = io::read_safetensors_arrays(file, header, Device::cpu());
+  if (header.metadata.contains(checksum_key) && header.metadata.at(checksum_key) != checksum_of(header.metadata, saved))
+    fail<FormatError>("{}: it is damaged: its content does not match its checksum", file.context());
   const kernels::RandomKey stream = take_random_stream(file.context(), saved);
 
   std::size_t count = 0;
@@ -120,6 +157,7 @@ Fields load_checkpoint(const std::string& path, Module& model, const std::vector
     const auto names = parameter_names(op, model, optimizers[i]);
     check_kind(file.context(), header.metadata, i, OptimizerAccess::kind(*optimizers[i]));
     OptimizerAccess::load_state(loaded.emplace_back(*optimizers[i]), names, optimizer_states[i]);
+    check_options(file.context(), header.metadata, i, OptimizerAccess::options(*optimizers[i]));
   }
   for (auto& entry : extra) entry.second = raw::transfer(entry.second, default_device());
   model.load_state(model_state);

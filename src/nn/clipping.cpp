@@ -1,12 +1,11 @@
 #include "weft/nn/clipping.hpp"
 
 #include "autodiff/op_call.hpp"
+#include "autodiff/ops/sums.hpp"
 #include "base/fail.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/joining.hpp"
-#include "weft/autodiff/ops/reductions.hpp"
-#include "weft/autodiff/ops/unary.hpp"
 
 namespace weft::nn {
 namespace {
@@ -19,22 +18,36 @@ Gradients changed(const Gradients& gradients, const Change& change) {
   return {parameters, arrays};
 }
 
+GpuArray norm_in_double(const GpuArray& x) {
+  return add_up(x, {"grad_norm", x.shape(), all_axes(x.ndim())}, false, {Summation::Of::squares, 1, true},
+                DType::float64);
+}
+
+// The norm in float64, which holds that of any float32 gradients, and the widest dtype among them.
+std::pair<GpuArray, DType> total_norm(const Gradients& gradients) {
+  Arrays norms;
+  DType dtype = DType::float32;
+  for (const Parameter& parameter : gradients.parameters()) {
+    const GpuArray gradient = gradients[parameter], norm = norm_in_double(gradient);
+    norms.push_back(norms.empty() ? norm : norm.to(norms.front().device()));
+    dtype = std::max(dtype, gradient.dtype());
+  }
+  return {norms.empty() ? zeros({}, DType::float64) : norm_in_double(stack(norms)), dtype};
+}
+
 }  // namespace
 
 GpuArray grad_norm(const Gradients& gradients) {
   const OpCall call("grad_norm", Route::composed);
-  Arrays totals;
-  for (const Parameter& parameter : gradients.parameters()) {
-    const GpuArray total = sum(square(gradients[parameter]));
-    totals.push_back(totals.empty() ? total : total.to(totals.front().device()));
-  }
-  return totals.empty() ? zeros({}) : sqrt(sum(stack(totals)));
+  const auto [norm, dtype] = total_norm(gradients);
+  return norm.to(dtype);
 }
 
 Gradients clip_grad_norm(const Gradients& gradients, double max_norm) {
   const OpCall call("clip_grad_norm", Route::composed);
   if (!(max_norm >= 0)) fail<ValueError>("clip_grad_norm: max_norm must be at least 0, not {}", max_norm);
-  const GpuArray scale = minimum(max_norm / (grad_norm(gradients) + 1e-6), 1);
+  const auto [norm, dtype] = total_norm(gradients);
+  const GpuArray scale = minimum(max_norm / (norm + 1e-6), 1).to(dtype);
   return changed(gradients, [&](const GpuArray& gradient) { return gradient * scale.to(gradient.device()); });
 }
 

@@ -18,7 +18,7 @@ namespace weft::nn {
 
 // The number of nodes, for a layer that has no bipartite form.
 inline Index nodes_of(const char* layer, const Graph& graph) {
-  if (graph.num_sources() != graph.num_targets()) {
+  if (graph.is_bipartite()) {
     fail<ValueError>(
         "{}: the graph has {} sources and {} targets, but this layer takes no bipartite graph or sampled "
         "block; SAGEConv does",

@@ -42,12 +42,12 @@ GpuArray fused(const Convolution& convolution, Tensor wanted, Tensors tensors) {
   raw::backend(result).convolution.convolve(result.dtype(), convolution, wanted, raw::data(kernel_operand(first)),
                                             raw::data(kernel_operand(second)), raw::data(result));
   check_result(result);
-  if (!is_tracked(first) && !is_tracked(second)) return result;
+  if (!needs_record(first) && !needs_record(second)) return result;
 
   Tensors saved;
-  if (is_tracked(second)) saved[given[0]] = first;
-  if (is_tracked(first)) saved[given[1]] = second;
-  record(std::array{raw::identity(first), raw::identity(second)}, {&result, 1},
+  if (needs_record(second)) saved[given[0]] = weft::saved(first);
+  if (needs_record(first)) saved[given[1]] = weft::saved(second);
+  record(std::array{raw::provenance(first), raw::provenance(second)}, {&result, 1},
          [convolution, wanted, given, saved](Step& step) {
            Tensors known = saved;
            known[wanted] = step.take();

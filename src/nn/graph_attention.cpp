@@ -59,6 +59,9 @@ Attended GraphAttention::run(const Graph& graph, const GpuArray& x, const GpuArr
                              const GpuArray* edge_features, bool wants_attention) const {
   const NodePair sides = target_x != nullptr ? NodePair{x, *target_x} : both_sides(name_, graph, x, in_);
   check_sides(name_, graph, sides, in_, target_in());
+  if (target_x != nullptr && options_.add_self_loops && has_two_kinds(graph)) {
+    fail<ValueError>("{}: the graph joins two kinds of node, so the layer needs add_self_loops = false", name_);
+  }
   check_edge_features(name_, graph, edge_features, options_.edge_dim);
   std::optional<Call::Edges> edges;
   if (edge_features != nullptr) {

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/names.hpp"
+#include "graph/topology.hpp"
 #include "nn/graph_layer.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
@@ -85,7 +86,8 @@ GpuArray HeteroConv::Relation::run(const Graph& graph, const Fields& x, const Re
     if (sides.target.ndim() > 0 && sides.target.size(0) > graph.num_targets()) {
       sides.target = slice(sides.target, 0, 0, graph.num_targets());
     }
-    return has_values ? with_edges(graph, sides, values->second) : without_edges(graph, sides);
+    const Graph typed = with_two_kinds(graph, type.source != type.target);
+    return has_values ? with_edges(typed, sides, values->second) : without_edges(typed, sides);
   } catch (const ShapeError& error) {
     fail<ShapeError>("{}: in relation {}: {}", hetero_name, text_of(type), error.what());
   }

@@ -1,13 +1,20 @@
 // Chain's inference over a whole graph, a layer and a batch at a time.
+#include <algorithm>
 #include <numeric>
 #include <optional>
 
+#include "array/random_stream.hpp"
 #include "array/raw.hpp"
 #include "base/fail.hpp"
 #include "graph/host_edges.hpp"
 #include "graph/in_neighbors.hpp"
 #include "io/mapped_npy.hpp"
 #include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
+#include "weft/autodiff/ops/logic.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
+#include "weft/autodiff/ops/unary.hpp"
 #include "weft/autodiff/tape.hpp"
 #include "weft/graph/neighbor_loader.hpp"
 #include "weft/nn/chain.hpp"
@@ -42,6 +49,26 @@ Pipeline<GpuArray> node_batches(const std::vector<Index>& starts) {
       });
 }
 
+// A few nodes from far apart, to be run once more as a batch of their own.
+GpuArray probe_nodes(Index count) {
+  std::vector<Index> nodes{0, count / 2, count - 1};
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return array(nodes, Device::cpu());
+}
+
+// The tolerance leaves room for products that round otherwise at another size.
+void check_same_rows(Index layer, const GpuArray& in_batches, const GpuArray& alone) {
+  if (alone.shape() == in_batches.shape()) {
+    const auto finite = [](const GpuArray& x) { return where(isfinite(x), x.to(DType::float64), 0); };
+    const GpuArray expected = finite(in_batches), found = finite(alone.to(Device::cpu()));
+    if (found.size() == 0 || allclose(found, expected, 0, 1e-4 + 1e-2 * max(abs(expected)).item<double>())) return;
+  }
+  fail<ValueError>(
+      "{}: what layer {} gives for a node depends on the other nodes of its batch, as under a norm without running "
+      "statistics; call the chain on the whole graph",
+      infer_op, layer);
+}
+
 // Collects a layer's rows in order, in memory or in a file.
 class LayerOutput {
  public:
@@ -64,12 +91,10 @@ class LayerOutput {
     filled_ += count;
   }
 
-  // A file that is not kept is unlinked, and lives on for as long as it is mapped.
-  GpuArray finish(bool keep_file) {
-    if (!file_) return in_memory_;
-    GpuArray mapped = io::MappedNpy(infer_op, file_->temporary()).whole();
-    if (keep_file) file_->commit();
-    return mapped;
+  GpuArray rows() const { return file_ ? io::MappedNpy(infer_op, file_->temporary()).whole() : in_memory_; }
+  // A file that is not kept has no name, and lives on for as long as it is mapped.
+  void keep_file() {
+    if (file_) file_->commit();
   }
 
  private:
@@ -113,18 +138,29 @@ GpuArray Chain::infer_by_layer(const Graph& graph, const FeatureStore& store, co
   if (options.edge_feature) fetch.edge_features = {*options.edge_feature};
   FeatureFetcher fetcher(graph, store, fetch);
   const Index layers = count_layers();
-  const auto blocks = node_batches(cut_into_batches(graph, options.batch_size))
-                          .then(NeighborSampler(graph, {.fanouts = {layers > 0 ? -1 : 0}}));
+  const NeighborSampler sampler(graph, {.fanouts = {layers > 0 ? -1 : 0}});
+  const auto blocks = node_batches(cut_into_batches(graph, options.batch_size)).then(sampler);
 
   for (Index layer = 0;; ++layer) {
+    const auto run = [&](const MiniBatch& batch) {
+      return run_layer(layer, batch.blocks[0], batch.node_features.at(x), options.edge_feature);
+    };
     LayerOutput output(graph.num_nodes(), options.file);
     for (const MiniBatch& batch : blocks.then(fetcher).then(CopyTo{options.device}).prefetch(1)) {
-      output.append(run_layer(layer, batch.blocks[0], batch.node_features.at(x), options.edge_feature),
-                    batch.seeds.size());
+      output.append(run(batch), batch.seeds.size());
     }
-    if (layer + 1 >= layers) return output.finish(true);
+    GpuArray rows = output.rows();
+    if (blocks.size() > 1) {
+      const RandomReplay own_stream(random_stream());  // sampling must leave the caller's stream as it is
+      const GpuArray nodes = probe_nodes(graph.num_nodes());
+      check_same_rows(layer, gather(rows, nodes), run(fetcher(sampler(nodes)).to(options.device)));
+    }
+    if (layer + 1 >= layers) {
+      output.keep_file();
+      return rows;
+    }
     FeatureStore next = store;
-    next.add(FeatureKey::node(x), output.finish(false));
+    next.add(FeatureKey::node(x), rows);
     fetcher = FeatureFetcher(graph, next, fetch);
   }
 }

@@ -5,7 +5,8 @@
 
 #include "array/index_plan.hpp"
 #include "array/raw.hpp"
-#include "autodiff/op_call.hpp"
+#include "autodiff/ops/elementwise.hpp"
+#include "autodiff/ops/sums.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "weft/array/creation.hpp"
@@ -43,12 +44,30 @@ void check_classification(const char* op, const GpuArray& scores, const GpuArray
   }
 }
 
+// What has a weight of 0 must not count, but 0 times an infinity or a NaN is NaN. So those become 0.
+GpuArray without_weightless(const GpuArray& x, const GpuArray& weight) {
+  return where((weight == 0) * logical_not(isfinite(x)), 0, x);
+}
+
+GpuArray label_column(const GpuArray& scores, const GpuArray& labels) {
+  return raw::reshape(raw::flat_index(labels, scores.device()), scores.shape().with(-1, 1));
+}
+
+// The softmax would carry the NaNs of a sample that does not count into its gradient.
+GpuArray without_ignored(GpuArray logits, const GpuArray& labels, const CrossEntropyOptions& options) {
+  if (options.ignore_index) logits = where(label_column(logits, labels) == *options.ignore_index, 0, logits);
+  if (!options.weight || options.label_smoothing > 0) return logits;
+  const GpuArray is_label = label_column(logits, labels) == arange(logits.size(-1), DType::int64, logits.device());
+  return without_weightless(logits, sum(is_label * (*options.weight != 0), -1, true));
+}
+
 // A mask costs no more than the softmax does, and unlike a gather it needs no sort in the backward pass. It also keeps
 // the infinities and NaNs of other classes and of ignored samples out of the value and the gradient.
-GpuArray surprise(const GpuArray& log_probabilities, const GpuArray& labels, const CrossEntropyOptions& options) {
+GpuArray negative_log_likelihood(const GpuArray& log_probabilities, const GpuArray& labels,
+                                 const CrossEntropyOptions& options) {
   const Device device = log_probabilities.device();
   const Index classes = log_probabilities.size(-1);
-  const GpuArray column = raw::reshape(raw::flat_index(labels, device), log_probabilities.shape().with(-1, 1));
+  const GpuArray column = label_column(log_probabilities, labels);
   GpuArray is_label = column == arange(classes, DType::int64, device);
   std::optional<GpuArray> is_kept, weight;
   if (options.ignore_index) {
@@ -57,7 +76,7 @@ GpuArray surprise(const GpuArray& log_probabilities, const GpuArray& labels, con
   }
   if (options.weight) weight = options.weight->to(log_probabilities.dtype());
 
-  const GpuArray weighted = weight ? log_probabilities * *weight : log_probabilities;
+  const GpuArray weighted = weight ? without_weightless(log_probabilities, *weight) * *weight : log_probabilities;
   GpuArray terms = where(is_label, weighted, 0);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     terms *= 1 - smoothing;
@@ -82,18 +101,17 @@ DType check_pair(const char* op, const GpuArray& prediction, const GpuArray& tar
 
 GpuArray difference(const char* op, const GpuArray& prediction, const GpuArray& target) {
   const DType dtype = check_pair(op, prediction, target);
-  return prediction.to(dtype) - target.to(dtype);
+  const DType working = working_dtype(working_dtype(dtype, prediction.dtype()), target.dtype());
+  return converted(prediction.to(working) - target.to(working), dtype);
 }
 
-GpuArray scaled_by(const char* op, const char* name, const std::optional<GpuArray>& weight, GpuArray losses) {
-  if (!weight) return losses;
-  raw::check_same_device(op, losses, *weight);
-  if (broadcast_shapes(op, losses.shape(), weight->shape()) != losses.shape()) {
+void check_weight(const char* op, const char* name, const std::optional<GpuArray>& weight, const GpuArray& logits) {
+  if (!weight) return;
+  raw::check_same_device(op, logits, *weight);
+  if (broadcast_shapes(op, logits.shape(), weight->shape()) != logits.shape()) {
     fail<ShapeError>("{}: {} has shape {}, which does not broadcast to the logits' shape {}", op, name, weight->shape(),
-                     losses.shape());
+                     logits.shape());
   }
-  losses *= weight->to(losses.dtype());
-  return losses;
 }
 
 // Looking at the values would make a GPU wait, so there a target out of range becomes NaN.
@@ -118,31 +136,45 @@ GpuArray reduced(const GpuArray& losses, Reduction reduction) {
 GpuArray cross_entropy(const GpuArray& logits, const GpuArray& labels, const CrossEntropyOptions& options) {
   const OpCall call("cross_entropy", Route::composed);
   check_classification(call.op(), logits, labels, options);
-  return surprise(log_softmax(logits), labels, options);
+  return negative_log_likelihood(log_softmax(without_ignored(logits, labels, options)), labels, options);
 }
 
 GpuArray nll_loss(const GpuArray& log_probabilities, const GpuArray& labels, const CrossEntropyOptions& options) {
   const OpCall call("nll_loss", Route::composed);
   check_classification(call.op(), log_probabilities, labels, options);
-  return surprise(log_probabilities.to(std::max(log_probabilities.dtype(), DType::float32)), labels, options);
+  return negative_log_likelihood(log_probabilities.to(std::max(log_probabilities.dtype(), DType::float32)), labels,
+                                 options);
 }
 
 GpuArray binary_cross_entropy_with_logits(const GpuArray& logits, const GpuArray& target,
                                           const BinaryCrossEntropyOptions& options) {
   const OpCall call("binary_cross_entropy_with_logits", Route::composed);
   const DType dtype = check_pair(call.op(), logits, target);
-  const GpuArray y = checked_probabilities(call.op(), target.to(dtype));
+  check_weight(call.op(), "weight", options.weight, logits);
+  check_weight(call.op(), "pos_weight", options.pos_weight, logits);
+  GpuArray x = logits.to(dtype), y = target.to(dtype);
+  if (const auto& weight = options.weight) {
+    x = without_weightless(x, *weight);
+    y = where((*weight == 0) * logical_not((y >= 0) * (y <= 1)), 0, y);  // such as -1 or NaN for a missing label
+  }
+  y = checked_probabilities(call.op(), y);
   // An infinite logit on its target's side has no loss, like a large one, but would meet a factor of 0.
-  const GpuArray x = where(isinf(logits) * ((logits > 0) == y), sign(logits).to(dtype) * 1000, logits.to(dtype));
+  x = where(isinf(x) * ((x > 0) == y), sign(stop_gradient(x)) * 1000, x);
   // Neither part is negative, so nothing cancels, and the small loss of a confident answer keeps its digits.
-  GpuArray losses = scaled_by(call.op(), "pos_weight", options.pos_weight, y * softplus(-x));
+  GpuArray losses = y * softplus(-x);
+  if (const auto& weight = options.pos_weight) losses = without_weightless(losses, *weight) * weight->to(dtype);
   losses += (1 - y) * softplus(x);
-  return reduced(scaled_by(call.op(), "weight", options.weight, std::move(losses)), options.reduction);
+  if (options.weight) losses *= options.weight->to(dtype);
+  return reduced(losses, options.reduction);
 }
 
 GpuArray mse_loss(const GpuArray& prediction, const GpuArray& target, const LossOptions& options) {
   const OpCall call("mse_loss", Route::composed);
-  return reduced(square(difference(call.op(), prediction, target)), options.reduction);
+  const GpuArray error = difference(call.op(), prediction, target);
+  if (options.reduction == Reduction::none) return square(error);
+  const double divisor = options.reduction == Reduction::mean ? static_cast<double>(error.size()) : 1;
+  return add_up(error, {call.op(), error.shape(), all_axes(error.ndim())}, false, {Summation::Of::squares, divisor},
+                error.dtype());
 }
 
 GpuArray l1_loss(const GpuArray& prediction, const GpuArray& target, const LossOptions& options) {

@@ -8,7 +8,9 @@
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/dropout.hpp"
 #include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/logic.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/softmax.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
@@ -45,7 +47,7 @@ GpuArray with_mask(GpuArray scores, const char* name, const GpuArray& mask) {
 }
 
 // Scores are (batch, heads, queries, keys).
-GpuArray with_masks(GpuArray scores, const AttentionMasks& masks, bool batched) {
+GpuArray with_masks(GpuArray scores, const AttentionMasks& masks) {
   const Shape shape = scores.shape();
   const Index batch = shape[0], queries = shape[2], keys = shape[3];
   if (const auto& mask = masks.attn_mask) {
@@ -57,9 +59,6 @@ GpuArray with_masks(GpuArray scores, const AttentionMasks& masks, bool batched) 
     scores = with_mask(std::move(scores), "attn_mask", mask->ndim() == 2 ? *mask : reshape(*mask, shape));
   }
   if (const auto& mask = masks.key_padding_mask) {
-    if (const Shape expected = batched ? Shape{batch, keys} : Shape{keys}; mask->shape() != expected) {
-      fail<ShapeError>("{}: key_padding_mask has shape {}, but must be {}", multihead_name, mask->shape(), expected);
-    }
     scores = with_mask(std::move(scores), "key_padding_mask", reshape(*mask, {batch, 1, 1, keys}));
   }
   if (!masks.causal) return scores;
@@ -67,6 +66,45 @@ GpuArray with_masks(GpuArray scores, const AttentionMasks& masks, bool batched) 
       arange(keys, DType::int64, scores.device()) > unsqueeze(arange(queries, DType::int64, scores.device()), 1);
   return with_mask(std::move(scores), "causal", is_later);
 }
+
+// A weight of 0 does not stop a NaN, forward or backward. So under masks, the rows of the inputs that are padding or
+// not finite become zeros, and in the end the queries that could see a row that was not finite get NaN.
+class NonFiniteRows {
+ public:
+  NonFiniteRows(Arrays& inputs, const AttentionMasks& masks, bool batch_first) {
+    const bool batched = inputs[0].ndim() == 3, is_self = raw::identity(inputs[0]) == raw::identity(inputs[1]);
+    // Swaps between (batch, length, 1) and the inputs' order.
+    const auto swapped = [&](const GpuArray& x) { return batched && !batch_first ? transpose(x, {1, 0, 2}) : x; };
+    const auto not_finite = [](const GpuArray& x) { return logical_not(isfinite(sum(stop_gradient(x), -1, true))); };
+    const GpuArray of_query = not_finite(inputs[0]), of_key = not_finite(inputs[1]) + not_finite(inputs[2]);
+    GpuArray cleared = of_key;
+    queries_ = of_query;
+    if (const auto& mask = masks.key_padding_mask) {
+      if (const Shape rows = swapped(of_key).shape(), expected = rows.part(0, rows.ndim() - 1);
+          mask->shape() != expected) {
+        fail<ShapeError>("{}: key_padding_mask has shape {}, but must be {}", multihead_name, mask->shape(), expected);
+      }
+      const GpuArray hides =
+          mask->dtype() == DType::boolean ? *mask : *mask == -std::numeric_limits<double>::infinity();
+      const GpuArray is_padding = swapped(unsqueeze(hides.to(of_key.device()), -1));
+      cleared = of_key + is_padding;
+      if (is_self) queries_ = of_query * logical_not(is_padding);
+    }
+    inputs = {where(of_query, 0, inputs[0]), where(cleared, 0, inputs[1]), where(cleared, 0, inputs[2])};
+    const auto as_column = [&](const GpuArray& x) { return reshape(x, {batched ? x.size(0) : 1, 1, x.size(-2), 1}); };
+    queries_ = as_column(swapped(queries_));
+    keys_ = as_column(swapped(of_key));
+  }
+
+  // NaN or 0 for each row of the weights, (batch, heads, queries, 1).
+  GpuArray rows_of(const GpuArray& weights) const {
+    const GpuArray sees = matmul(stop_gradient(weights), keys_) > 0;
+    return where(sees + queries_, std::nan(""), zeros({}, weights.dtype(), weights.device()));
+  }
+
+ private:
+  GpuArray queries_, keys_;
+};
 
 }  // namespace
 
@@ -95,12 +133,12 @@ MultiheadAttention::MultiheadAttention(Index width, Index heads, const Multihead
 }
 
 GpuArray MultiheadAttention::operator()(const GpuArray& x, const AttentionMasks& masks) const {
-  return attend(x, x, x, masks).output;
+  return (*this)(x, x, x, masks);
 }
 
 GpuArray MultiheadAttention::operator()(const GpuArray& query, const GpuArray& key, const GpuArray& value,
                                         const AttentionMasks& masks) const {
-  return attend(query, key, value, masks).output;
+  return run({query, key, value}, masks, false).output;
 }
 
 // From query, key and value as they were given, to each as (batch, heads, length, a head's width).
@@ -111,7 +149,6 @@ Arrays MultiheadAttention::project(const Arrays& inputs) const {
   const Arrays biases = in_bias_ ? split(*in_bias_, thirds) : Arrays();
   Arrays projected;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    raw::check_same_device(multihead_name, inputs[i], weights[i]);
     GpuArray y = matmul(inputs[i], transpose(weights[i]));
     if (in_bias_) y = std::move(y) + biases[i];
     if (y.ndim() == 2) y = unsqueeze(y, options_.batch_first ? 0 : 1);
@@ -123,17 +160,31 @@ Arrays MultiheadAttention::project(const Arrays& inputs) const {
 
 MultiheadAttended MultiheadAttention::attend(const GpuArray& query, const GpuArray& key, const GpuArray& value,
                                              const AttentionMasks& masks) const {
-  const Arrays inputs{query, key, value};
+  return run({query, key, value}, masks, true);
+}
+
+MultiheadAttended MultiheadAttention::run(Arrays inputs, const AttentionMasks& masks, bool needs_weights) const {
   check_inputs(inputs, width_, options_);
-  const bool batched = query.ndim() == 3;
+  for (const GpuArray& input : inputs) raw::check_same_device(multihead_name, input, in_weights_[0]);
+  const Shape shape = inputs[0].shape();
+  std::optional<NonFiniteRows> non_finite;
+  if (masks.key_padding_mask || masks.attn_mask || masks.causal)
+    non_finite.emplace(inputs, masks, options_.batch_first);
   const Arrays heads = project(inputs);
   const double scale = 1 / std::sqrt(static_cast<double>(heads[0].size(-1)));
   GpuArray scores = matmul(heads[0] * scale, transpose(heads[1], {0, 1, 3, 2}));
-  const GpuArray weights =
-      dropout(softmax(with_masks(std::move(scores), masks, batched)), options_.dropout, training());
-  const GpuArray mixed =
-      transpose(matmul(weights, heads[2]), options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
-  return {(*out_proj_)(reshape(mixed, query.shape())), batched ? weights : squeeze(weights, 0)};
+  const GpuArray probabilities = softmax(with_masks(std::move(scores), masks));
+  GpuArray weights = dropout(probabilities, options_.dropout, training()), mixed = matmul(weights, heads[2]);
+  const auto in_order = [&](const GpuArray& x) {
+    return transpose(x, options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
+  };
+  GpuArray output = (*out_proj_)(reshape(in_order(mixed), shape));
+  if (non_finite) {
+    const GpuArray rows = non_finite->rows_of(probabilities);
+    output = std::move(output) + reshape(sum(in_order(rows), 2), shape.with(-1, 1));
+    if (needs_weights) weights = weights + rows;
+  }
+  return {output, shape.ndim() == 3 ? weights : squeeze(weights, 0)};
 }
 
 }  // namespace weft::nn

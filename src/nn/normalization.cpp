@@ -1,13 +1,16 @@
 #include "weft/nn/normalization.hpp"
 
 #include "array/raw.hpp"
+#include "autodiff/ops/sums.hpp"
 #include "base/shapes.hpp"
 #include "nn/init.hpp"
 #include "nn/normalize_rows.hpp"
 #include "weft/array/creation.hpp"
-#include "weft/autodiff/ops/reductions.hpp"
+#include "weft/autodiff/ops/logic.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
 #include "weft/autodiff/ops/unary.hpp"
 #include "weft/autodiff/ops/views.hpp"
+#include "weft/autodiff/tape.hpp"
 
 namespace weft::nn {
 namespace {
@@ -64,16 +67,20 @@ BatchNorm::BatchNorm(Index channels, const BatchNormOptions& options)
                      add_buffer("num_batches_tracked", zeros({}, DType::int64))};
 }
 
-// From a batch with `count` values in each channel. The running variance is the unbiased one.
+// From a batch with `count` values in each channel. The running variance is the unbiased one. A batch whose statistics
+// are not finite is left out, since they would stay in the running ones for good.
 void BatchNorm::update_running(const GpuArray& mean, const GpuArray& variance, Index count) const {
-  const GpuArray batches = running_->batches.value() + 1;
-  const auto blended = [&](const GpuArray& before, const GpuArray& now) {
-    GpuArray change = flatten(stop_gradient(now)) - before;
-    return before + (options_.momentum ? std::move(change) * *options_.momentum : std::move(change) / batches);
-  };
+  const NoTape constants;
   const double unbiasing = static_cast<double>(count) / static_cast<double>(count - 1);
+  const GpuArray unbiased = (variance * unbiasing).to(running_->variance.value().dtype());
+  const GpuArray counts = all(isfinite(unbiased)), batches = running_->batches.value() + counts;
+  const auto blended = [&](const GpuArray& before, const GpuArray& now) {
+    GpuArray change = where(counts, flatten(now) - before, 0);
+    return before +
+           (options_.momentum ? std::move(change) * *options_.momentum : std::move(change) / maximum(batches, 1));
+  };
   running_->mean.assign(blended(running_->mean, mean));
-  running_->variance.assign(blended(running_->variance, stop_gradient(variance) * unbiasing));
+  running_->variance.assign(blended(running_->variance, unbiased));
   running_->batches.assign(batches);
 }
 
@@ -88,25 +95,24 @@ GpuArray BatchNorm::operator()(const GpuArray& x) const {
     return reshape(vector, {channels_, 1});
   };
 
-  GpuArray y = reshape(x, {x.size(0), channels_, positions}), variance;
+  GpuArray y = reshape(x, {x.size(0), channels_, positions}), scale;
   if (running_ && !training()) {
     y = std::move(y) - by_channel(running_->mean);
-    variance = by_channel(running_->variance);
+    scale = rsqrt(by_channel(running_->variance) + options_.eps);
   } else if (count == 0) {
-    variance = ones({channels_, 1}, x.dtype(), x.device());  // rather than NaN, which would reach the weight's gradient
+    scale = ones({channels_, 1}, x.dtype(), x.device());  // rather than NaN, which would reach the weight's gradient
   } else if (count == 1) {
     fail<ValueError>("BatchNorm: statistics need more than one value in each channel, but the input has shape {}",
                      x.shape());
   } else {
-    const GpuArray centre = mean(y, {0, 2}, true);
-    y = std::move(y) - centre;
-    variance = mean(square(y), {0, 2}, true);
+    Moments moments = moments_of(y, {0, 2}, options_.eps);
+    y = std::move(moments.deviations);
+    scale = moments.scale;
     if (running_) {
       raw::check_same_device("BatchNorm", x, running_->mean);
-      update_running(centre, variance, count);
+      update_running(moments.mean, moments.variance, count);
     }
   }
-  const GpuArray scale = rsqrt(variance + options_.eps);
   y = weight_ ? std::move(y) * (scale * by_channel(*weight_)) + by_channel(*bias_) : std::move(y) * scale;
   return reshape(y, x.shape());
 }

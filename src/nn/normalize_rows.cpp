@@ -1,6 +1,7 @@
 #include "nn/normalize_rows.hpp"
 
 #include "autodiff/fused.hpp"
+#include "autodiff/ops/sums.hpp"
 #include "kernels/normalization.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
@@ -12,8 +13,8 @@ namespace {
 enum Input : std::size_t { rows, weight, bias };
 
 GpuArray composed_norm(const Arrays& inputs, double eps) {
-  const GpuArray centred = inputs[rows] - mean(inputs[rows], 1, true);
-  GpuArray y = centred * rsqrt(mean(square(centred), 1, true) + eps);
+  const Moments moments = moments_of(inputs[rows], {1}, eps);
+  GpuArray y = moments.deviations * moments.scale;
   if (inputs.size() > weight) y = std::move(y) * inputs[weight];
   return inputs.size() > bias ? std::move(y) + inputs[bias] : y;
 }
@@ -55,10 +56,11 @@ class Fused {
 
 }  // namespace
 
-GpuArray normalize_rows(const Arrays& inputs, double eps) {
+GpuArray normalize_rows(Arrays inputs, double eps) {
   const OpCall call("layer_norm", choose_route(inputs[rows].size() > 0));
   if (!call.uses_kernel()) return composed_norm(inputs, eps);
 
+  inputs = saved_if_needed(std::move(inputs));
   const Fused fused(inputs, eps);
   GpuArray y = fused.forward();
   check_result(y);

@@ -19,6 +19,8 @@ OptimizerRule sgd_rule(const SGDOptions& options) {
                      options.momentum, options.dampening);
   }
   OptimizerRule rule{"SGD", "sgd", kernels::SgdRule{options.momentum, options.dampening, options.nesterov}, {}};
+  rule.options =
+      fmt::format("momentum={} dampening={} nesterov={}", options.momentum, options.dampening, options.nesterov);
   if (options.momentum > 0) rule.moments.emplace_back("momentum_buffer");
   return rule;
 }
@@ -27,7 +29,11 @@ OptimizerRule adam_rule(const char* name, const char* op, const kernels::AdamRul
   check_option(name, "beta1", rule.beta1, 1);
   check_option(name, "beta2", rule.beta2, 1);
   check_option(name, "eps", rule.eps);
-  return {name, op, rule, {"exp_avg", "exp_avg_sq"}};
+  return {name,
+          op,
+          rule,
+          {"exp_avg", "exp_avg_sq"},
+          fmt::format("beta1={} beta2={} eps={}", rule.beta1, rule.beta2, rule.eps)};
 }
 
 OptimizerRule rmsprop_rule(const RMSpropOptions& options) {
@@ -36,6 +42,8 @@ OptimizerRule rmsprop_rule(const RMSpropOptions& options) {
   check_option("RMSprop", "momentum", options.momentum);
   const kernels::RmsPropRule step{options.alpha, options.eps, options.momentum, options.centered};
   OptimizerRule rule{"RMSprop", "rmsprop", step, {}};
+  rule.options =
+      fmt::format("alpha={} eps={} momentum={} centered={}", step.alpha, step.eps, step.momentum, step.centered);
   rule.moments.emplace_back("square_avg");  // not in the braces, where g++ 15 sees a false overflow
   if (options.centered) rule.moments.emplace_back("grad_avg");
   if (options.momentum > 0) rule.moments.emplace_back("momentum_buffer");

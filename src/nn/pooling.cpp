@@ -43,10 +43,10 @@ GpuArray max_pool(const WindowSettings& settings, const GpuArray& x) {
   const Images images(settings, x);
   const GpuArray patches = unfold(images.array, images.window, -std::numeric_limits<double>::infinity());
   GpuArray largest = max(stop_gradient(patches), tap_axis, true);
-  if (is_tracked(patches)) {
+  if (needs_record(patches)) {
     // The rule of max would keep the patches, and share the gradient between equal elements.
     const GpuArray taps = unsqueeze(arange(images.window.taps(), DType::int64, x.device()), 1);
-    record(raw::identity(patches), largest,
+    record(raw::provenance(patches), largest,
            [is_first = argmax(patches, tap_axis, true) == taps](const GpuArray& g) { return where(is_first, g, 0); });
   }
   return images.as_output(largest, patches.size(1));
@@ -63,12 +63,11 @@ GpuArray average_pool(const WindowSettings& settings, bool count_padding, const 
   const OpCall call("avg_pool", Route::composed);
   const Images images(settings, x);
   const kernels::Window& window = images.window;
-  GpuArray y = sum(unfold(images.array, window, 0), tap_axis);
-  if (y.size() == 0 || (count_padding && !settings.ceil_mode)) {
-    y = std::move(y) / window.taps();
-  } else {
-    y = std::move(y) / flatten(unsqueeze(counts_along(window.rows, count_padding, x), 1) *
-                               counts_along(window.columns, count_padding, x));
+  GpuArray y = mean(unfold(images.array, window, 0), tap_axis);
+  if (y.size() > 0 && (!count_padding || settings.ceil_mode)) {
+    const GpuArray counts = flatten(unsqueeze(counts_along(window.rows, count_padding, x), 1) *
+                                    counts_along(window.columns, count_padding, x));
+    y = std::move(y) * (window.taps() / counts);
   }
   return images.as_output(y, y.size(1));
 }

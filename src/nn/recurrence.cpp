@@ -155,11 +155,12 @@ void give_composed_gradients(const Recurrence& recurrence, const Arrays& inputs,
 
 }  // namespace
 
-Arrays recur(const Recurrence& recurrence, const Arrays& inputs) {
-  const OpCall call(recurrence.op, choose_route(kernels_accept(recurrence, inputs)));
-  if (!call.uses_kernel()) return composed_recurrence(recurrence, inputs);
+Arrays recur(const Recurrence& recurrence, const Arrays& given) {
+  const OpCall call(recurrence.op, choose_route(kernels_accept(recurrence, given)));
+  if (!call.uses_kernel()) return composed_recurrence(recurrence, given);
 
-  const bool tracked = is_any_tracked(inputs);
+  const bool tracked = any_needs_record(given);
+  const Arrays inputs = tracked ? saved(given) : given;
   const auto fused = std::make_shared<FusedRecurrence>(recurrence, inputs, tracked);
   Arrays outputs = fused->forward();
   for (const GpuArray& output : outputs) check_result(output);

@@ -33,6 +33,6 @@ struct Recurrence {
 
 // The definition, in simpler ops. Unless it is forced, what is too long for a GPU's kernels goes to them in pieces.
 Arrays composed_recurrence(const Recurrence& recurrence, const Arrays& inputs);
-Arrays recur(const Recurrence& recurrence, const Arrays& inputs);
+Arrays recur(const Recurrence& recurrence, const Arrays& given);
 
 }  // namespace weft::nn

@@ -19,7 +19,7 @@ DEVICE_TEST(CheckFinite, NamesTheFirstOpAndTheElement) {
     EXPECT_ERROR(ValueError, log(abs(x)), "log: produced -infinity at element [1, 1]");
     EXPECT_ERROR(ValueError, matmul(huge, huge), "matmul: produced infinity at element [0, 0]");
     EXPECT_ERROR(ValueError, cumsum(huge, 0), "cumsum: produced infinity");
-    EXPECT_ERROR(ValueError, mean(huge), "mean > sum: produced infinity");
+    EXPECT_ERROR(ValueError, var(huge * array({1.0F, -1.0F})), "var: produced infinity");
     EXPECT_ERROR(ValueError, scatter(huge, array({0, 0}), 1), "scatter: produced infinity");
     EXPECT_ERROR(ValueError, array({1e300}).to(DType::float32), "to(dtype): produced infinity");
   }

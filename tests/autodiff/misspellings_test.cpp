@@ -5,6 +5,9 @@
 #include "weft/autodiff/ops/sorting.hpp"
 #include "weft/autodiff/ops/statistics.hpp"
 #include "weft/autodiff/subscripts.hpp"
+#include "weft/graph/feature_store.hpp"
+#include "weft/nn/convolution.hpp"
+#include "weft/nn/pooling.hpp"
 
 namespace weft::test {
 namespace {
@@ -50,6 +53,34 @@ TEST(Misspellings, OfSorts) {
   EXPECT_TRUE(COMPILES(GpuArray, sort(x, Index{1})));
   EXPECT_FALSE(COMPILES(GpuArray, sort(x, true)));
   EXPECT_FALSE(COMPILES(GpuArray, argsort(x, true)));
+}
+
+TEST(Misspellings, OfAxes) {
+  EXPECT_TRUE(COMPILES(GpuArray, softmax(x, std::size_t{1})));
+  EXPECT_FALSE(COMPILES(GpuArray, softmax(x, 0.5)));
+  EXPECT_FALSE(COMPILES(GpuArray, softmax(x, {})));
+  EXPECT_TRUE(COMPILES(GpuArray, argmax(x, 1, true)));
+  EXPECT_FALSE(COMPILES(GpuArray, argmax(x, true)));
+  EXPECT_FALSE(COMPILES(GpuArray, argmax(x, {}, true)));
+  EXPECT_FALSE(COMPILES(GpuArray, argmax(x, 0, 1)));
+  EXPECT_TRUE(COMPILES(GpuArray, sum(x, Axes())));
+  EXPECT_FALSE(COMPILES(GpuArray, sum(x, {})));
+  EXPECT_FALSE(COMPILES(GpuArray, squeeze(x, {})));
+  EXPECT_FALSE(COMPILES(GpuArray, topk(x, 2, true)));
+  EXPECT_FALSE(COMPILES(GpuArray, x.size(0.5)));
+}
+
+TEST(Misspellings, OfWindows) {
+  EXPECT_TRUE(COMPILES(int, nn::MaxPool2d({x, x}, {.stride = {1, 1}})));
+  EXPECT_FALSE(COMPILES(int, nn::MaxPool2d({x, x}, {1, 1})));
+  EXPECT_FALSE(COMPILES(int, nn::AvgPool2d({x, x}, {1, 1})));
+  EXPECT_TRUE(COMPILES(int, nn::Conv2d(3, 8, x, {.stride = 2, .padding = 1})));
+  EXPECT_FALSE(COMPILES(int, nn::Conv2d(3, 8, x, {2, 2})));
+}
+
+TEST(Misspellings, OfFeatures) {
+  EXPECT_TRUE(COMPILES(GpuArray, FeatureStore().add(FeatureKey::node("x"), x)));
+  EXPECT_FALSE(COMPILES(Parameter, FeatureStore().add(FeatureKey::node("x"), x)));
 }
 
 }  // namespace

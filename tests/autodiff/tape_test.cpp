@@ -30,7 +30,7 @@ DEVICE_TEST(Tape, DoesNotSumIntoAGradientThatTwoInputsShare) {
 DEVICE_TEST(Tape, GivesZerosWhereTheResultDoesNotDepend) {
   Tape tape;
   const GpuArray x = tape.watch(array({1.0, 2.0})), unused = tape.watch(ones({2, 3}));
-  const Gradients gradients = tape.gradients(sum(stop_gradient(x)));
+  const Gradients gradients = tape.gradients(sum(stop_gradient(x)) * tape.watch(ones({})));
   EXPECT_TRUE(same(gradients[x], array({0.0, 0.0})));
   EXPECT_TRUE(same(gradients[unused], zeros({2, 3})));
 }
@@ -209,7 +209,7 @@ DEVICE_TEST(NoTape, HidesEvenAnOpThatChangesNothing) {
                   {"to(dtype)", x.to(x.dtype())},
                   {"to(device)", x.to(x.device())}};
   }();
-  for (const auto& [op, result] : hidden) EXPECT_TRUE(holds(tape.gradients(result)[x], {1}, {0})) << op;
+  for (const auto& [op, result] : hidden) EXPECT_ERROR(TapeError, tape.gradients(result), "does not track") << op;
 }
 
 DEVICE_TEST(StopAllTapes, EndsAndFreesAbandonedTapes) {
@@ -231,7 +231,7 @@ DEVICE_TEST(Tape, RecordsItsOwnThreadAlone) {
   GpuArray elsewhere;
   std::thread([&] {
     EXPECT_EQ(recording_tapes(), 0);
-    elsewhere = x * w;
+    elsewhere = stop_gradient(x * w);
     stop_all_tapes();
   }).join();
   EXPECT_TRUE(holds(tape.gradients(elsewhere * x)[x], {1}, {6}));

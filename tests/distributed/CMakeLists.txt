@@ -1,5 +1,5 @@
 add_executable(weft_distributed_tests distributed_test.cpp main.cpp)
-target_link_libraries(weft_distributed_tests PRIVATE weft::distributed weft_test_support)
+target_link_libraries(weft_distributed_tests PRIVATE weft::distributed weft_test_support MPI::MPI_CXX)
 weft_unity_build(weft_distributed_tests)
 
 set(tests $<TARGET_FILE:weft_distributed_tests>)
@@ -39,6 +39,7 @@ add_two_ranks(failure_beside_a_busy_rank "error: the disk is full.*job failed" C
 add_two_ranks(early_finish "rank 0 calls sum, but rank 1 has finished.*job failed" COMMAND ${tests} finish-early)
 add_two_ranks(second_job "error: run: MPI has ended.*job failed" COMMAND ${tests} run-twice)
 add_two_ranks(retry "error: run: an earlier job has failed.*job failed" COMMAND ${tests} retry)
+add_two_ranks(thread_level "main thread counts 2.*main thread alone.*job failed" COMMAND ${tests} other-thread)
 if(TARGET weft_data_parallel)
   # Chance is 20%, and training on the full graph reaches about 83%.
   add_two_ranks(tutorial "test accuracy (7[5-9]|[89][0-9])[.0-9]*% on 2 ranks.*job passed"

@@ -5,6 +5,7 @@
 #include "weft/graph/cluster_loader.hpp"
 #include "weft/graph/neighbor_loader.hpp"
 #include "weft/nn/adam.hpp"
+#include "weft/nn/array_loader.hpp"
 #include "weft/nn/linear.hpp"
 #include "weft/nn/losses.hpp"
 #include "weft/nn/normalization.hpp"
@@ -208,6 +209,25 @@ TEST(DataParallel, SharesOutBothLoaders) {
       NeighborLoader(graph, arange(13), FeatureStore(),
                      {.fanouts = {1}, .batch_size = 2, .shuffle = true, .seed = 1, .shard = world().shard()}),
       &MiniBatch::seeds, 13);
+}
+
+TEST(DataParallel, ShardsOfUnevenSizeTakeTheStepOfOneProcess) {
+  seed(1);
+  const Network network;
+  const Arrays samples{randn({9, 3}), randn({9, 2})};
+  // With two ranks, the last step of the first has an empty batch, and that of the second batches of 2 and 1.
+  for (const Index batch_size : {2, 3}) {
+    std::vector<Gradients> expected;
+    for (const Arrays& batch : ArrayLoader(samples, {.batch_size = batch_size * ranks()}))
+      expected.push_back(network.gradients(batch[0], batch[1]));
+    auto whole = expected.begin();
+    for (const Arrays& batch : ArrayLoader(samples, {.batch_size = batch_size, .shard = world().shard()})) {
+      const Gradients mean = average_gradients(world(), network.parameters(), network.gradients(batch[0], batch[1]));
+      for (const Parameter& parameter : network.parameters())
+        EXPECT_TRUE(near(mean[parameter], (*whole)[parameter], 1e-6));
+      ++whole;
+    }
+  }
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 // Runs the tests on every rank, or else the job that is named, which must end in an error.
 #include <gtest/gtest.h>
+#include <mpi.h>
 
 #include <chrono>
+#include <future>
 #include <iostream>
 #include <map>
 #include <thread>
@@ -57,8 +59,18 @@ void retry() {
   }
 }
 
+// The program starts MPI for its main thread alone.
+void call_from_another_thread() {
+  MPI_Init(nullptr, nullptr);
+  run([](Communicator& world) {
+    std::cout << "the main thread counts " + std::to_string(world.sum(ones({})).item<int>()) << std::endl;
+    std::async(std::launch::async, [&] { world.barrier(); }).get();
+  });
+}
+
 void run_job(const std::string& name) {
   if (name == "retry") return retry();
+  if (name == "other-thread") return call_from_another_thread();
   const std::map<std::string, void (*)(Communicator&)> jobs{{"fail", fail},
                                                             {"fail-while-busy", fail_while_busy},
                                                             {"finish-early", finish_early},

@@ -172,6 +172,19 @@ DEVICE_TEST(StoredFormats, AGraph) {
   expect_same_graph(load_graph(stored("graph.npz")), expected);
 }
 
+DEVICE_TEST(StoredFormats, AGraphOfVersion2) {
+  expect_same_graph(load_graph(stored("graph_v2.npz")), Graph::bipartite(2, 2, array({0, 1}), array({1, 1})));
+}
+
+DEVICE_TEST(StoredFormats, ACheckpointWithAChecksumAndOptions) {
+  nn::Linear model(2, 1, {.bias = false});
+  nn::SGD sgd(model.parameters(), {.lr = 1, .momentum = 0.5}), other(model.parameters(), {.lr = 1, .momentum = 0.25});
+  EXPECT_ERROR(ValueError, nn::load_checkpoint(stored("checksum.checkpoint"), model, other), "momentum=0.5");
+  nn::load_checkpoint(stored("checksum.checkpoint"), model, sgd);
+  EXPECT_TRUE(holds(model.parameter("weight"), {1, 2}, {3, -4}));
+  EXPECT_EQ(sgd.lr(), 0.125);
+}
+
 DEVICE_TEST(StoredFormats, AHeterogeneousGraph) {
   const EdgeSet owns{Graph::bipartite(2, 3, array({1, 0}), array({2, 2})), {{"since", array({1999, 2004})}}};
   const HeteroGraph expected(

@@ -31,7 +31,8 @@ inline std::set<Pair> pair_set(const Graph& graph) {
 
 inline Graph random_edges(Index sources, Index targets, Index edges) {
   const GpuArray from = randint(0, sources, {edges});
-  return Graph::bipartite(sources, targets, from, randint(0, targets, {edges}));
+  const GpuArray to = randint(0, targets, {edges});
+  return sources == targets ? Graph(sources, from, to) : Graph::bipartite(sources, targets, from, to);
 }
 
 // With node field x, edge field e and graph field g.
@@ -48,6 +49,7 @@ inline void expect_same_fields(const Fields& actual, const Fields& expected) {
 }
 
 inline void expect_same_graph(const FeaturedGraph& actual, const FeaturedGraph& expected) {
+  EXPECT_EQ(actual.graph().is_bipartite(), expected.graph().is_bipartite());
   EXPECT_EQ(actual.graph().num_sources(), expected.graph().num_sources());
   EXPECT_EQ(actual.graph().num_targets(), expected.graph().num_targets());
   EXPECT_EQ(actual.graph().device(), expected.graph().device());

@@ -39,12 +39,16 @@ std::string altered(const Scratch& scratch, const std::string& original, Fields 
   return scratch.path("altered");
 }
 
-DEVICE_TEST(GraphFile, ReadsAndWritesVersion1) {
+DEVICE_TEST(GraphFile, ReadsVersion1AndWritesTheLatest) {
   expect_same_graph(load_graph(featured_file()), featured());
   expect_same_hetero(load_hetero_graph(hetero_file()), hetero());
   const Scratch scratch;
   save_graph(scratch.path("a"), featured());
-  expect_same_fields(load_npz(scratch.path("a")), load_npz(featured_file()));
+  Fields written = load_npz(scratch.path("a")), expected = load_npz(featured_file());
+  expected["weft_graph"] = full({}, 2, DType::int64);
+  expected["bipartite"] = full({}, featured().graph().is_bipartite(), DType::int64);
+  for (Fields* entries : {&written, &expected}) entries->erase("contents");
+  expect_same_fields(written, expected);
   save_graph(scratch.path("a"), hetero());
   expect_same_fields(load_npz(scratch.path("a")), load_npz(hetero_file()));
   EXPECT_EQ(scratch.file_count(), 1);
@@ -94,8 +98,8 @@ CPU_TEST(GraphFile, LeavesTheOldFileWhenASaveFails) {
 
 CPU_TEST(GraphFile, RefusesOtherFilesAndNewerVersions) {
   const Scratch scratch;
-  EXPECT_ERROR(FormatError, load_graph(altered(scratch, featured_file(), {{"weft_graph", full({}, 2, DType::int64)}})),
-               "load_graph", "version 2", "newer");
+  EXPECT_ERROR(FormatError, load_graph(altered(scratch, featured_file(), {{"weft_graph", full({}, 3, DType::int64)}})),
+               "load_graph", "version 3", "newer");
   EXPECT_ERROR(FormatError, load_graph(hetero_file()), "HeteroGraph", "load_hetero_graph");
   EXPECT_ERROR(FormatError, load_hetero_graph(featured_file()), "FeaturedGraph", "load_graph reads");
   EXPECT_ERROR(FormatError, load_graph(numpy_file("stored.npz")), "stored.npz", "save_graph did not write it");

@@ -126,8 +126,9 @@ DEVICE_TEST(NeighborLoader, IsTheCompositionOfItsStages) {
   const auto expected = next_epoch(loader_of(
       data, {.fanouts = {2, 2}, .batch_size = 16, .shuffle = true, .replace = true, .seed = 1, .edge_weights = "w"}));
   const NeighborSampler sampler(data.graph(), {.fanouts = {2, 2}, .replace = true, .edge_weights = data.edge("w")});
-  const auto seeds = batch_seeds(arange(30), {.batch_size = 16, .shuffle = true, .seed = 1});
+  auto seeds = batch_seeds(arange(30), {.batch_size = 16, .shuffle = true, .seed = 1});
   EXPECT_EQ(next_epoch(seeds.then(sampler)), expected);
+  seeds.set_epoch(0);
   const auto own_stage = [](const GpuArray& some) { return some + 0; };
   EXPECT_EQ(next_epoch(seeds.prefetch().then(own_stage).then(sampler).prefetch(1).then(CopyTo())), expected);
 }

@@ -295,7 +295,6 @@ CPU_TEST(HeteroSampling, RefusesBadArguments) {
   EXPECT_ERROR(IndexError, good({{"author", array({8})}}), "seed 8", "'author'");
   EdgeSeeds seeds{array({0}), array({0}), 0, Exclude::seeds_and_reverses};
   EXPECT_ERROR(KeyError, good(reads, seeds), "reads");
-  EXPECT_ERROR(ValueError, good(writes(), seeds), "reverse_relation", "none");
   seeds.reverse_relation = cites();
   EXPECT_ERROR(ValueError, good(writes(), seeds), "from 'paper' to 'author'");
 }

@@ -1,6 +1,7 @@
 // tests/sanitized has the test on arbitrary graphs.
 #include "weft/graph/partition.hpp"
 
+#include <atomic>
 #include <csignal>
 #include <future>
 
@@ -148,6 +149,26 @@ CPU_TEST(Partition, LeavesRandAndSignalHandlersAlone) {
     EXPECT_EQ(after.sa_sigaction, own.sa_sigaction);
     EXPECT_EQ(after.sa_flags & (SA_SIGINFO | SA_RESTART | SA_RESETHAND), own.sa_flags);
   }
+}
+
+CPU_TEST(Partition, LeavesSignalsAndRandToAnotherThreadMeanwhile) {
+  const Graph graph = scattered_graph(20'000);
+  const GpuArray expected = partition(graph, 8).part;
+  static std::atomic<int> handled;
+  handled = 0;
+  const auto before = std::signal(SIGTERM, [](int) { ++handled; });
+  std::srand(5);
+  auto cut = std::async(std::launch::async, [&] { return partition(graph, 8).part; });
+  Numbers drawn;
+  do {
+    std::raise(SIGTERM);
+    drawn.push_back(std::rand());
+  } while (cut.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready);
+  std::signal(SIGTERM, before);
+  EXPECT_TRUE(same(cut.get(), expected));
+  EXPECT_EQ(handled, std::ssize(drawn));
+  std::srand(5);
+  for (const Index number : drawn) ASSERT_EQ(number, std::rand());
 }
 
 DEVICE_TEST(Partition, RefusesBadArguments) {

@@ -18,6 +18,7 @@ namespace weft::test {
 namespace {
 
 Graph graph_of(const GpuArray& edges, const std::vector<Index>& sides) {
+  if (sides[0] == sides[1]) return Graph::from_edge_index(sides[0], edges);
   return Graph::bipartite(sides[0], sides[1], select(edges, 0, 0), select(edges, 0, 1));
 }
 

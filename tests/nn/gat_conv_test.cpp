@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "graph/topology.hpp"
 #include "support/host.hpp"
 #include "support/test.hpp"
 #include "weft/graph/featured_graph.hpp"
@@ -38,7 +39,7 @@ DEVICE_TEST(GatConv, DoesNotDoubleALoop) {
 }
 
 DEVICE_TEST(GatConv, AddsNoLoopFromAMissingSource) {
-  const Graph graph = Graph::bipartite(2, 4, array({0, 1}), array({1, 3}));
+  const Graph graph = with_two_kinds(Graph::bipartite(2, 4, array({0, 1}), array({1, 3})), false);  // a reversed block
   for (const Route route : both_routes) {
     const OnRoute scope(route);
     EXPECT_TRUE(
@@ -47,7 +48,7 @@ DEVICE_TEST(GatConv, AddsNoLoopFromAMissingSource) {
 }
 
 DEVICE_TEST(GatConv, TakesEdgeFeaturesWithMoreTargetsThanSources) {
-  const Graph graph = Graph::bipartite(2, 4, array({0, 1, 1}), array({1, 3, 1}));
+  const Graph graph = with_two_kinds(Graph::bipartite(2, 4, array({0, 1, 1}), array({1, 3, 1})), false);
   nn::GATConv layer(1, 1, {.edge_dim = 1});
   layer.to(DType::float64);
   const auto function = [&](const Arrays& in) { return layer(graph, nn::NodePair{in[0], in[1]}, in[2]); };

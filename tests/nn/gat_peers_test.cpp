@@ -1,4 +1,5 @@
 // Against what PyG computed: see tests/fixtures/gat.py.
+#include "graph/topology.hpp"
 #include "support/peers.hpp"
 #include "support/test.hpp"
 #include "weft/nn/gat_conv.hpp"
@@ -23,7 +24,9 @@ void check_gat_case(const Fields& peer) {
                .fill_value = fill != options.end() ? std::optional(fill->second.item<double>()) : std::nullopt,
                .target_in = option("target_in")});
   const GpuArray edges = peer.at("edges");
-  const Graph graph = Graph::bipartite(option("sources"), option("targets"), select(edges, 0, 0), select(edges, 0, 1));
+  // PyG takes source i for target i, as in a sampled block.
+  const Graph graph = with_two_kinds(
+      Graph::bipartite(option("sources"), option("targets"), select(edges, 0, 0), select(edges, 0, 1)), false);
   // Hands `call` the arguments after the graph.
   const auto with_inputs = [](const Fields& in, const auto& call) {
     const auto with_x = [&](const auto& x) {

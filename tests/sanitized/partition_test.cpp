@@ -4,8 +4,10 @@
 
 #include <gtest/gtest.h>
 #include <metis.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <map>
@@ -47,13 +49,15 @@ std::string breach_in(const Rows& rows, EdgeWeights& edges) {
   return "";
 }
 
+// In shared memory, since METIS runs in a child process.
 struct Watch {
   Index calls = 0, calls_for_many_parts = 0;
-  std::string breach = {};
-  EdgeWeights first_edges = {};
+  std::array<char, 64> breach = {};
   // If set, METIS is not called.
-  int status = METIS_OK, error_number = 0;
-} watch;
+  int status = METIS_OK, error_number = 0, signal = 0;
+};
+Watch& watch = *new (mmap(nullptr, sizeof(Watch), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Watch;
+EdgeWeights first_edges;
 
 using Cut = decltype(METIS_PartGraphKway);
 
@@ -63,11 +67,12 @@ int watched(idx_t* nodes, idx_t* weights_per_node, idx_t* offsets, idx_t* neighb
   EdgeWeights edges;
   std::string breach = breach_in({*nodes, offsets, neighbours, edge_weights, node_weights}, edges);
   if (*parts < 2 || *parts > *nodes || *weights_per_node != 1) breach = "a bad number of parts or of weights";
+  if (watch.calls++ == 0 && edges != first_edges) breach = "other edges than the graph's";
   if (!breach.empty()) {
-    watch.breach = breach;
+    breach.copy(watch.breach.data(), watch.breach.size() - 1);
     return METIS_ERROR_INPUT;
   }
-  if (watch.calls++ == 0) watch.first_edges = edges;
+  if (watch.signal != 0) std::raise(watch.signal);
   watch.calls_for_many_parts += *parts > 2;
   std::fill_n(part, *nodes, 0);
   errno = watch.error_number;
@@ -165,6 +170,7 @@ TEST(Partition, CutsArbitraryMultigraphsSoundlyAndSilently) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const Problem problem = arbitrary_problem(seed);
     watch = {};
+    first_edges = undirected_counts(problem);
     Partition found;
     std::string error;
     testing::internal::CaptureStdout();
@@ -174,11 +180,10 @@ TEST(Partition, CutsArbitraryMultigraphsSoundlyAndSilently) {
       error = thrown.what();
     }
     EXPECT_EQ(testing::internal::GetCapturedStdout(), "");
-    ASSERT_EQ(watch.breach, "");
+    ASSERT_STREQ(watch.breach.data(), "");
     ASSERT_EQ(error, "");
     expect_sound(problem, found);
     EXPECT_EQ(watch.calls == 0, problem.parts == 1 || problem.parts == problem.nodes);
-    EXPECT_TRUE(watch.calls == 0 || watch.first_edges == undirected_counts(problem));
     through_metis += watch.calls > 0;
     in_many_parts_at_once += watch.calls_for_many_parts > 0;
   }
@@ -202,17 +207,15 @@ TEST(Partition, TheWatchSeesWhatMetisCannotTake) {
 
 TEST(Partition, ReportsTheFailuresOfMetis) {
   const Problem problem{.nodes = 4, .parts = 2};
+  first_edges = {};
   watch = {.status = METIS_ERROR_MEMORY};
   EXPECT_THROW(problem.solve(), OutOfMemory);
   watch = {.status = METIS_ERROR, .error_number = ENOMEM};
   EXPECT_THROW(problem.solve(), OutOfMemory);
-
-  static volatile std::sig_atomic_t terminations = 0;
-  const auto before = std::signal(SIGTERM, [](int) { terminations = terminations + 1; });
   watch = {.status = METIS_ERROR};
   EXPECT_THROW(problem.solve(), Error);
-  EXPECT_EQ(terminations, 1);
-  std::signal(SIGTERM, before);
+  watch = {.signal = SIGKILL};
+  EXPECT_THROW(problem.solve(), Error);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ int main(int argc, char** argv) try {
     seed(1 + world.rank());  // but its own dropout
 
     const Index classes = max(data.node("y")).item<Index>() + 1;
-    nn::Chain model(nn::SAGEConv(data.node("x").size(1), 32), relu, nn::Dropout(0.5), nn::SAGEConv(32, classes));
+    nn::Chain model{nn::SAGEConv(data.node("x").size(1), 32), relu, nn::Dropout(0.5), nn::SAGEConv(32, classes)};
     distributed::broadcast_state(world, model);
     nn::Adam adam(model.parameters(), {.lr = 0.01, .weight_decay = 0.005});
     ClusterLoader loader(data, partition(data.graph(), 24),

@@ -41,7 +41,7 @@ struct RawBuffer {
 };
 
 /// An array over a buffer, without a copy. Weft never writes to it and remembers nothing about its values, so they may
-/// change between uses, but not between an op and its backward pass. A boolean is a byte that holds 0 or 1.
+/// change between uses: a tape copies what it keeps. A boolean is a byte that holds 0 or 1.
 /// On a GPU, work that fills the buffer must have finished, or be queued in order with cuda_stream.
 GpuArray wrap(const RawBuffer& buffer);
 /// The same, for a row-major buffer whose dtype follows T.

@@ -1,6 +1,7 @@
 // What all loaders share: the order of each epoch, its batches, one rank's share of them, and the range itself.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -16,7 +17,7 @@
 namespace weft {
 
 /// One process's share of every epoch. In each step the ranks split what one loader would yield with `ranks` times the
-/// batch size. All take the same number of steps: a rank that the last step leaves nothing for repeats an item.
+/// batch size. All take the same number of steps: a rank that the last step leaves nothing for gets an empty batch.
 struct Shard {
   /// This process's number from 0, and how many there are.
   Index rank = 0, ranks = 1;
@@ -39,8 +40,11 @@ struct Epoch {
   std::vector<Index> order;
   std::uint64_t seed;
 
-  // Where a batch starts in `order`, and so where the one before it ends. No batch is empty.
-  Index start_of(Index step) const { return step < steps ? step * batch_size : static_cast<Index>(order.size()); }
+  // Where a batch starts in `order`, and so where the one before it ends. A shard's last batch may be empty.
+  Index start_of(Index step) const {
+    const auto count = static_cast<Index>(order.size());
+    return step < steps ? std::min(step * batch_size, count) : count;
+  }
   std::vector<Index> batch(Index step) const {
     return {order.begin() + start_of(step), order.begin() + start_of(step + 1)};
   }
@@ -48,23 +52,50 @@ struct Epoch {
   std::uint64_t batch_seed(Index step) const;
 };
 
+// Counts the items that a pass over a shard has yielded, which is what its rank weighs in a mean of gradients.
+struct ShardTally {
+  Index batch_size, remaining;
+  Index items = 0;
+  bool claimed = false;
+
+  void count_batch();
+};
+// For this thread's sharded pass, the items since the last claim. Nothing if there is no such pass.
+std::optional<Index> claim_sharded_items();
+
 // The epochs over `count` items. Their order depends on the seed and the epoch's number alone.
 class Epochs {
  public:
   // Checks the options, and draws a seed from this thread's stream if they have none. `op` is a literal, for errors.
   Epochs(const char* op, Index count, const EpochOptions& options);
 
-  Index steps() const { return steps_; }
+  // A copy counts for itself.
+  Epochs(const Epochs& other);
+  Epochs& operator=(const Epochs& other);
+  ~Epochs() = default;
+  // A copy whose passes move this one on too, so that a stage that is added anew for each epoch gets a new order.
+  Epochs derived() const;
+
+  Index steps() const { return plan_.steps; }
   Epoch at(Index number) const;
   Epoch next();
-  Index next_number() const { return next_; }
+  Index next_number() const;
   void set_next_number(Index number);
+  // Null unless there are several ranks.
+  std::shared_ptr<ShardTally> tally(const Epoch& epoch) const;
 
  private:
-  const char* op_;
-  Index count_, steps_ = 0, next_ = 0;
-  EpochOptions options_;
-  std::uint64_t seed_ = 0;
+  struct Counter;
+  struct Plan {
+    const char* op;
+    Index count;
+    EpochOptions options;
+    Index steps = 0;
+    std::uint64_t seed = 0;
+  };
+
+  Plan plan_;
+  std::shared_ptr<Counter> next_;
 };
 
 }  // namespace detail
@@ -101,6 +132,7 @@ class Loader {
       item_.reset();
       if (progress_ != nullptr && progress_->step < progress_->steps) {
         item_ = std::make_shared<Item>(progress_->pass(progress_->step++));
+        if (progress_->tally != nullptr) progress_->tally->count_batch();
       } else {
         progress_.reset();
       }
@@ -121,6 +153,7 @@ class Loader {
     struct Progress {
       Pass pass;
       Index step, steps;
+      std::shared_ptr<detail::ShardTally> tally;
     };
     std::shared_ptr<Progress> progress_;
     std::shared_ptr<const Item> item_;
@@ -139,8 +172,9 @@ class Loader {
   Iterator begin() {
     using Progress = typename Iterator::Progress;
     detail::Epoch epoch = epochs_.next();
+    const auto tally = epochs_.tally(epoch);
     Iterator first;
-    if (size() > 0) first.progress_ = std::make_shared<Progress>(Progress{start(std::move(epoch)), 0, size()});
+    if (size() > 0) first.progress_ = std::make_shared<Progress>(Progress{start(std::move(epoch)), 0, size(), tally});
     ++first;
     return first;
   }
@@ -152,7 +186,7 @@ class Loader {
   Loader(const char* op, Index count, const detail::EpochOptions& options) : epochs_(op, count, options) {}
   /// For a later stage of the same batches.
   template <class Other>
-  explicit Loader(const Loader<Other>& other) : epochs_(other.epochs_) {}
+  explicit Loader(const Loader<Other>* earlier) : epochs_(earlier->epochs_.derived()) {}
   Loader(const Loader&) = default;
   Loader& operator=(const Loader&) = default;
 

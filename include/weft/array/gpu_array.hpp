@@ -23,8 +23,17 @@ namespace detail {
 class Storage;
 struct ArrayAccess;
 
-// Copies of an array share it, and no two other arrays do. It is all that a tape knows an array by.
+struct Marks;
+
+// A number that is given out once. The copies of an array share one.
 using Identity = std::uint64_t;
+
+// All that tapes know of an array.
+struct Provenance {
+  Identity identity = 0;
+  Identity thread = 0;                      // whose tapes track the array, or 0
+  std::shared_ptr<const Marks> marks = {};  // the sources that it came from while their tapes could not see
+};
 
 // Where an array's elements lie in its storage.
 struct Layout {
@@ -38,7 +47,7 @@ struct ArrayHeader {
   std::shared_ptr<Storage> storage;
   Layout layout;
   Index size;
-  Identity identity;
+  Provenance provenance;
   Device device;
   DType dtype;
   bool dense;
@@ -66,7 +75,7 @@ class GpuArray {
   /// The number of elements.
   Index size() const { return header().size; }
   /// The extent of an axis. -1 is the last; one out of range is a ShapeError.
-  Index size(int axis) const { return header().layout.shape[axis]; }
+  Index size(Axis axis) const { return header().layout.shape[axis]; }
   /// The type of the elements.
   DType dtype() const { return header().dtype; }
   /// Where the elements lie, and where ops on them run.

@@ -43,6 +43,7 @@ class Parameter {
   friend struct detail::ParameterAccess;
   struct Slot {
     GpuArray value;
+    detail::Identity identity = 0;
     bool frozen = false;
   };
   std::shared_ptr<Slot> slot_;

@@ -94,6 +94,7 @@ class Tape {
   [[nodiscard]] GpuArray watch(const GpuArray& value);
 
   /// The gradients of a result with one element. A second differentiation is a TapeError unless the tape is persistent.
+  /// So is a result that the tape does not track, or that used what another thread computed from one of its sources.
   Gradients gradients(const GpuArray& scalar);
   /// The same, computing no gradient but those of `only`.
   Gradients gradients(const GpuArray& scalar, const Sources& only);

@@ -45,9 +45,9 @@ Arrays checkpoint(const MultiFunction& function, const Arrays& inputs);
 using Backward = std::function<Arrays(const Arrays& inputs, const Arrays& outputs, const Arrays& cotangents)>;
 /// Runs `forward` as one op whose gradients come from `backward`.
 /// TapeError if `forward` reads a tracked array or a parameter that did not come through its arguments.
-/// A rule that applies ops to its arguments has derivatives of every order. Whatever else it reads is a constant, so
-/// `forward` should return what it saves for the rule as further outputs. Differentiating a rule that takes values out
-/// of its arrays, through item, to_vector or a pointer, is a TapeError; jvp does that too.
+/// A rule that applies ops to its arguments has derivatives of every order, and `forward` can return what it needs as
+/// further outputs. It is a TapeError to differentiate a rule that reads what `forward` kept on the side, or that takes
+/// values out of its arrays through item, to_vector or a pointer; jvp does the second too.
 Arrays custom_op(const std::string& name, const Arrays& inputs, const MultiFunction& forward, const Backward& backward);
 /// As custom_op, but both functions are handed copies on the CPU, and their results go back to the device of the first
 /// input. Differentiating the rule is a TapeError.

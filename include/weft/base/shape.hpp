@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "weft/base/dtype.hpp"
@@ -11,12 +12,48 @@
 
 #pragma GCC visibility push(default)
 namespace weft {
+namespace detail {
+
+template <class T>
+using IfAxis =
+    std::enable_if_t<std::is_convertible_v<T, int> && !std::is_floating_point_v<T> && !std::is_same_v<T, bool>, int>;
+
+}  // namespace detail
 
 /// The most axes that an array can have.
 inline constexpr int max_rank = 8;
 
 /// A list of axes. A negative axis counts from the end.
 using Axes = std::vector<int>;
+
+/// One axis, as an op takes it. Only an integer makes one, so softmax(x, 0.5) and argmax(x, true) do not compile.
+class Axis {
+ public:
+  /// A negative axis counts from the end.
+  template <class T, detail::IfAxis<T> = 0>
+  constexpr Axis(T axis) : axis_(static_cast<int>(axis)) {}
+  /// The number that was given.
+  constexpr operator int() const { return axis_; }
+
+ private:
+  int axis_;
+};
+
+/// One axis or several, as an op takes them: 1, {0, 2} or an Axes.
+class AxisList {
+ public:
+  /// A bare {} does not compile: it would mean all axes in PyTorch, and none in NumPy. Axes() means none.
+  AxisList() = delete;
+  template <class T, detail::IfAxis<T> = 0>
+  AxisList(T axis) : axes_{Axis(axis)} {}
+  AxisList(std::initializer_list<Axis> axes) : axes_(axes.begin(), axes.end()) {}
+  AxisList(Axes axes) : axes_(std::move(axes)) {}
+  /// The axes in the order given.
+  operator const Axes&() const { return axes_; }
+
+ private:
+  Axes axes_;
+};
 
 /// Any integer type, so that {v.size(), 2} is a shape.
 struct Extent {

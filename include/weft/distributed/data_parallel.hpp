@@ -1,6 +1,8 @@
 // Training one model on several ranks, each with its own share of the data. Link weft::distributed.
 #pragma once
 
+#include <optional>
+
 #include "weft/autodiff/tape.hpp"
 #include "weft/distributed/communicator.hpp"
 #include "weft/nn/module.hpp"
@@ -15,7 +17,8 @@ void broadcast_state(Communicator& world, nn::Module& model, Index root = 0);
 /// How average_gradients weighs this rank and sends its gradients.
 struct AverageOptions {
   /// What this rank counts for: the number of examples that its loss is the mean of. At 0 it adds nothing, even NaN.
-  double weight = 1;
+  /// By default, the items that a sharded loader has given this thread since the last step; outside such a loop, 1.
+  std::optional<double> weight = {};
   /// Gradients travel together in buckets of up to this size. A larger one travels alone.
   Index bucket_bytes = Index{25} << 20;
 };

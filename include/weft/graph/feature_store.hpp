@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/autodiff/parameter.hpp"
 #include "weft/graph/featured_graph.hpp"
 #include "weft/graph/hetero_graph.hpp"
 
@@ -56,6 +57,8 @@ class FeatureStore {
 
   /// Adds or replaces a feature. The array is not copied, and may be on any device.
   void add(const FeatureKey& key, const GpuArray& rows);
+  /// A store would hold a snapshot that never trains. Gather a parameter's rows in the model, as Embedding does.
+  void add(const FeatureKey& key, const Parameter& rows) = delete;
   /// The same for a .npy file, which is mapped into memory. Its rows are converted as load_npy would convert them.
   /// A file that is cut short is a FormatError.
   void add_file(const FeatureKey& key, const std::string& npy_path);

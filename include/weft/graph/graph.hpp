@@ -26,10 +26,12 @@ class Graph {
 
   /// From an array of shape (2, edges), with the sources in row 0.
   static Graph from_edge_index(Index num_nodes, const GpuArray& edge_index);
-  /// Sources and targets are numbered apart.
+  /// Between two kinds of node, which are numbered apart: source i is not target i, even if the sides are of one size.
   static Graph bipartite(Index num_sources, Index num_targets, const GpuArray& sources, const GpuArray& targets);
 
-  /// ValueError if there are not as many sources as targets.
+  /// Whether it joins two kinds of node, or is a sampled block with more sources than targets.
+  bool is_bipartite() const { return has_two_kinds_ || num_sources() != num_targets(); }
+  /// ValueError if it is bipartite.
   Index num_nodes() const;
   /// num_sources and num_targets count the two sides. Unless the graph is bipartite, both are num_nodes().
   Index num_sources() const;
@@ -47,9 +49,10 @@ class Graph {
 
  private:
   friend struct detail::GraphAccess;
-  Graph(std::shared_ptr<const detail::Topology> topology, Device device);
+  Graph(std::shared_ptr<const detail::Topology> topology, Device device, bool has_two_kinds);
   std::shared_ptr<const detail::Topology> topology_;
   Device device_;
+  bool has_two_kinds_;
 };
 
 }  // namespace weft

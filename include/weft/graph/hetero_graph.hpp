@@ -39,7 +39,7 @@ struct NodeSet {
 
 /// The edges of one relation. The graph's sources and targets are all the nodes of the relation's two types.
 struct EdgeSet {
-  /// Bipartite, if the two types have different numbers of nodes.
+  /// In a HeteroGraph it is bipartite exactly if the two types differ.
   Graph graph = {};
   /// Each has a row for each edge.
   Fields fields = {};

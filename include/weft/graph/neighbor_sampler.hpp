@@ -12,7 +12,8 @@
 namespace weft {
 namespace detail {
 class Sampler;
-}
+class NodePairs;
+}  // namespace detail
 
 /// Which edges a batch from edge seeds never samples, lest the model see what it is to predict. Edges are matched by
 /// their ends, so a repeated edge goes with all its copies.
@@ -23,14 +24,17 @@ struct EdgeSeeds {
   /// The pairs' two ends: int32 or int64 vectors of one length.
   GpuArray sources = {}, targets = {};
   /// For each pair, this many others with its source and a uniformly drawn target. None is an edge of the graph, a loop
-  /// or the pair itself; one for which 64 draws find no such target is left out.
+  /// or one of the pairs, nor in an undirected graph a pair's reverse; one for which 64 draws find no such target is
+  /// left out.
   Index negatives = 0;
-  /// By default, no batch passes messages over its own pairs.
-  Exclude exclude = Exclude::seeds;
+  /// By default, no batch passes messages over its own pairs, in either direction.
+  Exclude exclude = Exclude::seeds_and_reverses;
   /// A row for each pair: ratings, say. A batch's rows are its links.fields.
   Fields fields = {};
-  /// Where a HeteroGraph keeps the reverses. Exclude::seeds_and_reverses needs it there.
+  /// Where a HeteroGraph keeps the reverses. Without it, they are excluded from every relation that leads back.
   std::optional<EdgeType> reverse_relation = {};
+  /// For Weft's own use: batch_seeds leaves the pairs of all the batches here, so that none is drawn as a negative.
+  std::shared_ptr<const detail::NodePairs> all_pairs = {};
 };
 
 /// How many neighbours a NeighborSampler draws, and how. The fan-outs must be given.

@@ -42,7 +42,7 @@ Pipeline<std::vector<Index>> batch_positions(const char* op, Index count, const 
 /// A batch has a random stream of its own, which depends on the seed, the epoch, the rank and the step alone, and from
 /// which all its stages draw. No tape sees the stages. What one throws reaches the loop in that batch's turn.
 ///
-/// `then` and `prefetch` return a copy that counts its own epochs, so compose a pipeline outside the loop over epochs.
+/// `then` and `prefetch` return a pipeline that starts at this one's epoch. Its passes count as this one's too.
 template <class Item>
 class Pipeline : public Loader<Item> {
  public:
@@ -74,7 +74,7 @@ class Pipeline : public Loader<Item> {
   Pipeline(const char* op, Index count, const detail::EpochOptions& options) : Loader<Item>(op, count, options) {}
   template <class Earlier>
   Pipeline(const Pipeline<Earlier>& earlier, detail::Stages stages)
-      : Loader<Item>(static_cast<const Loader<Earlier>&>(earlier)), stages_(std::move(stages)) {}
+      : Loader<Item>(static_cast<const Loader<Earlier>*>(&earlier)), stages_(std::move(stages)) {}
 
   typename Loader<Item>::Pass start(detail::Epoch epoch) const override {
     return [next = stages_.start(std::move(epoch))](Index step) {

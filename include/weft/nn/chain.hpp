@@ -34,14 +34,15 @@ struct InferenceOptions {
 
 /// Runs steps in order: modules, or functions of one array. Only the node array passes between them.
 ///
-/// A step that can be called with (Graph, GpuArray) is a graph layer, and is handed the graph. It is handed the
-/// caller's edge features too if its takes_edge_features() says so, if it cannot be called without them, or if they are
-/// a vector of floats and its takes_edge_weights() says so. Edge features that no step takes are a ValueError. A module
-/// is registered under its position, as in PyTorch's Sequential. A class that derives from Chain and defines a call of
-/// its own is one step, like any other module.
+/// A step that can be called with (Graph, GpuArray) is a graph layer, and is handed the graph. One that can be called
+/// with edge values too is handed the caller's. It may narrow that with takes_edge_features(), for any array, and
+/// takes_edge_weights(), for a vector of floats. Edge values that no step takes are a ValueError. A module is
+/// registered under its position, as in PyTorch's Sequential. A class that derives from Chain and defines a call of its
+/// own is one step, like any other module.
 class Chain : public Module {
  public:
-  /// Appends each step in turn, as in Chain(GATConv(16, 8), elu, GATConv(8, 3)).
+  /// Appends each step in turn, as in Chain{GATConv(16, 8), elu, GATConv(8, 3)}. With braces, every compiler builds the
+  /// steps in that order, so a seed gives the same weights.
   template <class... Steps>
   explicit Chain(Steps... steps) {
     (append(std::move(steps)), ...);
@@ -79,8 +80,8 @@ class Chain : public Module {
   GpuArray operator()(const std::vector<Block>& blocks, const GpuArray& x, const std::string& edge_feature) const;
 
   /// What (graph, x) gives in evaluation mode, as an untracked array on the CPU. It runs one graph layer at a time on
-  /// batches of nodes with all their edges, so the device holds one batch and the host two layers' outputs. Every step
-  /// must treat rows alike, and every graph layer take blocks.
+  /// batches of nodes with all their edges, so the device holds one batch and the host two layers' outputs. It is a
+  /// ValueError if a step mixes rows, as a norm over its batch does, or a graph layer takes no blocks.
   GpuArray infer_by_layer(const Graph& graph, const GpuArray& x, const InferenceOptions& options = {}) const;
   /// The same, with `x` as the name of a node feature.
   GpuArray infer_by_layer(const Graph& graph, const FeatureStore& store, const std::string& x,
@@ -143,8 +144,12 @@ class Chain : public Module {
     return step.takes_edge_features();
   }
   template <class Step>
-  static bool wants_features(const Step& /*step*/, long /*fallback*/) {
+  static auto wants_features(const Step& step, long /*second*/) -> decltype(step.takes_edge_weights()) {
     return !runs_with_graph<Step>;
+  }
+  template <class Step>
+  static bool wants_features(const Step& /*step*/, ...) {
+    return true;
   }
   template <class Step>
   static auto wants_weights(const Step& step, int /*preferred*/) -> decltype(step.takes_edge_weights()) {

@@ -45,6 +45,8 @@ class Conv2d : public Module {
  public:
   /// `in` and `out` count channels. ValueError unless the groups divide both.
   Conv2d(Index in, Index out, Size2d kernel, const Conv2dOptions& options = {});
+  /// {1, 1} would be a stride and a padding here, but is a stride in PyTorch. Write {.stride = {1, 1}}.
+  Conv2d(Index, Index, Size2d, weft::detail::TwoNumbers) = delete;
   /// Gives (batch, out, rows, columns) or (out, rows, columns), with an element for each window.
   GpuArray operator()(const GpuArray& x) const;
 

@@ -20,7 +20,8 @@ struct MultiheadAttentionOptions {
 };
 
 /// What a query may not see. A boolean mask hides where it is true, and may be on any device. A float mask is added to
-/// the scores. The masks combine, and a query that sees no key has weights of zero.
+/// the scores. The masks combine, and a query that sees no key has weights of zero. What is hidden has no effect,
+/// even if it is NaN.
 struct AttentionMasks {
   /// (batch, keys).
   std::optional<GpuArray> key_padding_mask = {};
@@ -58,6 +59,7 @@ class MultiheadAttention : public Module {
 
  private:
   Arrays project(const Arrays& inputs) const;
+  MultiheadAttended run(Arrays inputs, const AttentionMasks& masks, bool needs_weights) const;
 
   Index width_, heads_;
   MultiheadAttentionOptions options_;

@@ -55,6 +55,8 @@ class MaxPool2d : public Module {
  public:
   /// `kernel` is the window's size. By default the windows do not overlap.
   explicit MaxPool2d(Size2d kernel, const MaxPool2dOptions& options = {});
+  /// {1, 1} would be a stride and a padding here, but is a stride in PyTorch. Write {.stride = {1, 1}}.
+  MaxPool2d(Size2d, weft::detail::TwoNumbers) = delete;
   /// From (batch, channels, height, width) or (channels, height, width), to an element for each window.
   GpuArray operator()(const GpuArray& x) const;
 
@@ -81,6 +83,8 @@ class AvgPool2d : public Module {
  public:
   /// `kernel` is the window's size. By default the windows do not overlap.
   explicit AvgPool2d(Size2d kernel, const AvgPool2dOptions& options = {});
+  /// {1, 1} would be a stride and a padding here, but is a stride in PyTorch. Write {.stride = {1, 1}}.
+  AvgPool2d(Size2d, weft::detail::TwoNumbers) = delete;
   /// With the shapes of MaxPool2d.
   GpuArray operator()(const GpuArray& x) const;
 

@@ -3,6 +3,15 @@
 #include "weft/base/dtype.hpp"
 
 #pragma GCC visibility push(default)
+namespace weft::detail {
+
+// What only a list such as {1, 1} converts to, for overloads that refuse it.
+struct TwoNumbers {
+  TwoNumbers(Index /*first*/, Index /*second*/) {}
+};
+
+}  // namespace weft::detail
+
 namespace weft::nn {
 
 /// A kernel size, stride, padding or dilation in two dimensions: one number for both, or {height, width}.

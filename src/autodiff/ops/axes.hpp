@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "array/raw.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "weft/autodiff/ops/views.hpp"
@@ -30,6 +31,21 @@ struct ReducedAxes {
   bool contains(int axis) const { return std::binary_search(axes.begin(), axes.end(), axis); }
   const Shape& result_shape(bool keepdims) const { return keepdims ? kept_shape : dropped_shape; }
 
+  // A kernel reduces a run of neighbouring axes. These are the runs with more than one element, the last one first.
+  std::vector<kernels::Extents> runs(Shape shape) const {
+    std::vector<kernels::Extents> found;
+    for (int end = shape.ndim(); end > 0; --end) {
+      int first = end;
+      while (first > 0 && contains(first - 1)) --first;
+      if (const auto run = raw::extents(shape, first, end - first); run.length > 1) {
+        found.push_back(run);
+        shape = shape.splice(first, end - first, {});
+      }
+      end = first;
+    }
+    return found;
+  }
+
   Axes axes;        // ascending
   Index count = 1;  // the elements behind each result
   Shape kept_shape, dropped_shape;
@@ -50,13 +66,5 @@ inline Axes all_axes(int rank) {
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
 }
-
-// The other forms of a reduction, from the one that takes Axes.
-#define WEFT_REDUCTION_FORMS(name)                                                                    \
-  GpuArray name(const GpuArray& x) { return name(x, all_axes(x.ndim())); }                            \
-  GpuArray name(const GpuArray& x, int axis, bool keepdims) { return name(x, Axes{axis}, keepdims); } \
-  GpuArray name(const GpuArray& x, std::initializer_list<int> axes, bool keepdims) {                  \
-    return name(x, Axes(axes), keepdims);                                                             \
-  }
 
 }  // namespace weft

@@ -32,7 +32,7 @@ GpuArray binary(const char* op, kernels::FunctionId function, DType dtype, Pair&
                 Derivative second) {
   const OpCall call(op);
   for (Term& operand : operands) operand.convert_to(dtype);
-  const bool tracks_first = operands[0].is_tracked(), tracks_second = operands[1].is_tracked();
+  const bool tracks_first = operands[0].needs_record(), tracks_second = operands[1].needs_record();
   if (!tracks_first && !tracks_second) return map_terms(op, function, dtype, dtype, operands);
 
   const bool keeps_first = (tracks_first && first.reads_first) || (tracks_second && second.reads_first);
@@ -41,7 +41,7 @@ GpuArray binary(const char* op, kernels::FunctionId function, DType dtype, Pair&
   if (!operands[0].number && !operands[1].number && raw::shape(operands[0].array) != raw::shape(operands[1].array)) {
     shapes = {operands[0].array.shape(), operands[1].array.shape()};
   }
-  Rule rule = [saved = Pair{keeps_first ? operands[0] : Term(), keeps_second ? operands[1] : Term()},
+  Rule rule = [saved = Pair{keeps_first ? operands[0].saved() : Term(), keeps_second ? operands[1].saved() : Term()},
                shapes = std::move(shapes), first = first.apply, second = second.apply](Step& step) {
     const auto give = [&](std::size_t input, GpuArray gradient) {
       step.give(input, shapes.empty() ? std::move(gradient) : sum_to(std::move(gradient), shapes[input]));
@@ -51,7 +51,7 @@ GpuArray binary(const char* op, kernels::FunctionId function, DType dtype, Pair&
     if (step.needs(1)) give(1, second(GpuArray(g), saved));
     give(0, first(std::move(g), saved));
   };
-  const std::array inputs{raw::identity(operands[0].array), raw::identity(operands[1].array)};
+  const std::array inputs{raw::provenance(operands[0].array), raw::provenance(operands[1].array)};
   GpuArray y = map_terms(op, function, dtype, dtype, operands);
   record(inputs, {&y, 1}, std::move(rule));
   return y;
@@ -170,13 +170,14 @@ GpuArray choose(const GpuArray& condition, Pair choices) {
                                       raw::data(y));
   }
   check_result(y);
-  if (!choices[0].is_tracked() && !choices[1].is_tracked()) return y;
-  record(std::array{raw::identity(choices[0].array), raw::identity(choices[1].array)}, {&y, 1},
-         [condition, first = choices[0].array.shape(), second = choices[1].array.shape()](Step& step) {
-           const GpuArray g = step.take();
-           if (step.needs(0)) step.give(0, sum_to(where(condition, g, 0), first));
-           if (step.needs(1)) step.give(1, sum_to(where(condition, 0, g), second));
-         });
+  if (!choices[0].needs_record() && !choices[1].needs_record()) return y;
+  record(
+      std::array{raw::provenance(choices[0].array), raw::provenance(choices[1].array)}, {&y, 1},
+      [condition = saved(condition), first = choices[0].array.shape(), second = choices[1].array.shape()](Step& step) {
+        const GpuArray g = step.take();
+        if (step.needs(0)) step.give(0, sum_to(where(condition, g, 0), first));
+        if (step.needs(1)) step.give(1, sum_to(where(condition, 0, g), second));
+      });
   return y;
 }
 
@@ -184,8 +185,8 @@ GpuArray choose(const GpuArray& condition, Pair choices) {
 GpuArray& update(GpuArray& a, Term b, GpuArray (*op)(Pair)) {
   const bool alike =
       b.number || (b.array.shape() == a.shape() && b.array.dtype() == a.dtype() && b.array.device() == a.device());
-  const bool in_place = alike && is_floating(a.dtype()) && raw::is_writable(a) && !is_tracked(a) && !b.is_tracked() &&
-                        !results_are_checked();
+  const bool in_place = alike && is_floating(a.dtype()) && raw::is_writable(a) && !needs_record(a) &&
+                        !b.needs_record() && !results_are_checked();
   return a = op({in_place ? Term(std::move(a)) : Term(a), std::move(b)});
 }
 

@@ -24,7 +24,7 @@ kernels::DropoutMask draw_dropout_mask(double p) {
 
 GpuArray apply_dropout_mask(GpuArray x, const kernels::DropoutMask& mask) {
   if (!mask.drops_any() || x.size() == 0) return passed_through(x);
-  const raw::Identity input = raw::identity(x);
+  const raw::Provenance input = raw::provenance(x);
   x = raw::dense(x);
   const void* values = raw::data(x);
   GpuArray y = raw::reuse_or_allocate(x);

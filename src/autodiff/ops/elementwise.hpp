@@ -26,6 +26,8 @@ struct Term {
   Term(Scalar value) : number(value) {}
 
   bool is_tracked() const { return !number && weft::is_tracked(array); }
+  bool needs_record() const { return !number && weft::needs_record(array); }
+  Term saved() const { return number ? *this : Term(weft::saved(array)); }
   // Differentiably. A number is converted when it is used.
   void convert_to(DType dtype) {
     if (!number && array.dtype() != dtype) array = array.to(dtype);

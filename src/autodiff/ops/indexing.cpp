@@ -61,17 +61,18 @@ GpuArray scatter_values(const GpuArray& source, const GpuArray& index, const Sha
   return raw::reshape(raw::cast(y, dtype), shape);
 }
 
-GpuArray scatter_mean(const GpuArray& source, const GpuArray& index, Index size, int axis) {
-  const GpuArray sums = scatter(source.to(working_dtype(source.dtype())), index, size, Reduce::sum, axis);
-  const GpuArray counts = scatter(broadcast_to(ones({}, sums.dtype(), sums.device()), index.shape()), index, size);
-  std::vector<Index> along_axis(sums.ndim() - axis, 1);
-  along_axis.front() = size;
-  return converted(sums / reshape(maximum(counts, 1), along_axis), floating(source.dtype()));
+// Each slot of `values`, divided by how often the index names it.
+GpuArray shared_out(const GpuArray& values, const GpuArray& index, int axis) {
+  const GpuArray one = ones({}, values.dtype(), values.device());
+  const GpuArray counts = scatter(broadcast_to(one, index.shape()), index, values.size(axis));
+  std::vector<Index> along_axis(values.ndim() - axis, 1);
+  along_axis.front() = counts.size();
+  return values / reshape(maximum(counts, 1), along_axis);
 }
 
 }  // namespace
 
-GpuArray gather(const GpuArray& source, const GpuArray& index, int axis) {
+GpuArray gather(const GpuArray& source, const GpuArray& index, Axis axis) {
   axis = checked_axis("gather", axis, source.shape());
   const Index size = source.size(axis);
   const Shape shape = checked_splice("gather", source.shape(), axis, 1, index.shape());
@@ -87,11 +88,14 @@ GpuArray gather(const GpuArray& source, const GpuArray& index, int axis) {
     y = through_rows(source, raw::extents(source.shape(), axis), index.size(),
                      [&](const GpuArray& rows) { return run_gather(rows, 0, index); });
   }
-  return recorded(source, raw::reshape(y, shape),
-                  [index, size, axis](const GpuArray& g) { return scatter(g, index, size, Reduce::sum, axis); });
+  y = raw::reshape(y, shape);
+  if (!needs_record(source)) return y;
+  return recorded(source, std::move(y), [index = saved(index), size, axis](const GpuArray& g) {
+    return scatter(g, index, size, Reduce::sum, axis);
+  });
 }
 
-GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce, int axis) {
+GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce, Axis axis) {
   axis = checked_axis("scatter", axis, source.shape(), index.ndim() == 0 ? 1 : 0);
   if (size < 0) fail<ShapeError>("scatter: the size must be at least 0, not {}", size);
   const int end = axis + index.ndim();
@@ -103,22 +107,29 @@ GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Redu
   checked_size("scatter", shape);
   check_index("scatter", index, axis, size, source.shape());
 
-  if (reduce == Reduce::mean) return scatter_mean(source, index, size, axis);
+  if (reduce == Reduce::mean && !is_floating(source.dtype())) {
+    return scatter(source.to(DType::float64), index, size, reduce, axis).to(floating(source.dtype()));
+  }
   const OpCall call("scatter", choose_route(raw::slab(source, axis, index.ndim()).has_value()));
-  const Reduction reduction = reduce == Reduce::sum   ? Reduction::sum
-                              : reduce == Reduce::max ? Reduction::max
-                                                      : Reduction::min;
-  const GpuArray y = scatter_values(source, index, shape, reduction, axis, call.uses_kernel());
+  const Reduction reduction = reduce == Reduce::sum    ? Reduction::sum
+                              : reduce == Reduce::mean ? Reduction::mean
+                              : reduce == Reduce::max  ? Reduction::max
+                                                       : Reduction::min;
+  GpuArray y = scatter_values(source, index, shape, reduction, axis, call.uses_kernel());
   check_result(y);
-  if (reduce == Reduce::sum)
-    return recorded(source, y, [index, axis](const GpuArray& g) { return gather(g, index, axis); });
-  return recorded(source, y, [source, y, index, size, axis](const GpuArray& g) {
+  if (!needs_record(source)) return y;
+  if (reduce == Reduce::sum || reduce == Reduce::mean) {
+    return recorded(source, y, [index = saved(index), reduce, axis](const GpuArray& g) {
+      return gather(reduce == Reduce::sum ? g : shared_out(g, index, axis), index, axis);
+    });
+  }
+  return recorded(source, y, [source = saved(source), y, index = saved(index), size, axis](const GpuArray& g) {
     const GpuArray winners = ((source == gather(stop_gradient(y), index, axis)) + isnan(source)).to(g.dtype());
     return winners * gather(g / maximum(scatter(winners, index, size, Reduce::sum, axis), 1), index, axis);
   });
 }
 
-GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, int axis) {
+GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, Axis axis) {
   const OpCall call("take_along_axis", Route::composed);
   const GpuArray positions = positions_along("take_along_axis", source.shape(), index, axis, source.device());
   return gather(flatten(source), positions);

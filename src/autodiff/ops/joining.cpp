@@ -117,7 +117,7 @@ GpuArray join(const char* op, Arrays parts, int axis) {
   }
   raw::set_bounds(y, joined_bounds(parts));
 
-  if (!is_any_tracked(parts)) return y;
+  if (!any_needs_record(parts)) return y;
   std::vector<Index> sizes(parts.size());
   std::transform(parts.begin(), parts.end(), sizes.begin(), [&](const GpuArray& part) { return part.size(axis); });
   record(parts, {&y, 1}, [sizes, axis](Step& step) {
@@ -129,7 +129,7 @@ GpuArray join(const char* op, Arrays parts, int axis) {
 
 }  // namespace
 
-GpuArray cat(const Arrays& parts, int axis) { return join("cat", parts, axis); }
+GpuArray cat(const Arrays& parts, Axis axis) { return join("cat", parts, axis); }
 
 GpuArray vcat(const Arrays& parts) { return join("vcat", parts, 0); }
 
@@ -141,7 +141,7 @@ GpuArray hcat(const Arrays& parts) {
   return join("hcat", std::move(columns), 1);
 }
 
-GpuArray stack(const Arrays& parts, int axis) {
+GpuArray stack(const Arrays& parts, Axis axis) {
   check_some("stack", parts);
   const Shape shape = parts.front().shape();
   axis = checked_axis("stack", axis, shape, 1);
@@ -156,7 +156,7 @@ GpuArray stack(const Arrays& parts, int axis) {
   return join("stack", std::move(layers), axis);
 }
 
-Arrays split(const GpuArray& x, const std::vector<Index>& sizes, int axis) {
+Arrays split(const GpuArray& x, const std::vector<Index>& sizes, Axis axis) {
   const OpCall call("split", choose_route());
   axis = checked_axis("split", axis, x.shape());
   Index total = 0;
@@ -170,7 +170,7 @@ Arrays split(const GpuArray& x, const std::vector<Index>& sizes, int axis) {
   }
   Arrays parts = call.uses_kernel() ? split_by_views(x, sizes, axis) : split_by_copies(x, sizes, axis);
 
-  if (!is_tracked(x)) return parts;
+  if (!needs_record(x)) return parts;
   record({&x, 1}, parts, [sizes, axis, shape = x.shape(), dtype = x.dtype(), device = x.device()](Step& step) {
     std::optional<GpuArray> zero;
     Arrays gradients;

@@ -46,12 +46,12 @@ GpuArray compute_product(const GpuArray& a, const GpuArray& b) {
 
 GpuArray fused_product(const GpuArray& a, const GpuArray& b) {
   GpuArray y = compute_product(a, b);
-  const bool tracks_a = is_tracked(a), tracks_b = is_tracked(b);
+  const bool tracks_a = needs_record(a), tracks_b = needs_record(b);
   if (!tracks_a && !tracks_b) return y;
   // A transposed weight gets its gradient transposed too, which leaves that dense when the transpose is undone.
   const bool b_is_transposed = raw::layout(b).strides[1] == 1 && !raw::is_dense(b);
-  record(std::array{raw::identity(a), raw::identity(b)}, {&y, 1},
-         [a = tracks_b ? a : GpuArray(), b = tracks_a ? b : GpuArray(), b_is_transposed](Step& step) {
+  record(std::array{raw::provenance(a), raw::provenance(b)}, {&y, 1},
+         [a = tracks_b ? saved(a) : GpuArray(), b = tracks_a ? saved(b) : GpuArray(), b_is_transposed](Step& step) {
            const GpuArray g = step.take();
            if (step.needs(0)) step.give(0, matmul(g, swap_last(b)));
            if (step.needs(1))

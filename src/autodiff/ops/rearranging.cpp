@@ -55,7 +55,7 @@ GpuArray diagonal_numbers(const char* op, const GpuArray& x) {
 
 }  // namespace
 
-GpuArray roll(const GpuArray& x, Index shift, int axis) {
+GpuArray roll(const GpuArray& x, Index shift, Axis axis) {
   const OpCall call("roll", Route::composed);
   axis = checked_axis("roll", axis, x.shape());
   if (x.size() == 0) return passed_through(x);
@@ -101,12 +101,12 @@ GpuArray tile(const GpuArray& x, const Shape& counts) {
   return y;
 }
 
-GpuArray repeat(const GpuArray& x, Index count, int axis) {
+GpuArray repeat(const GpuArray& x, Index count, Axis axis) {
   const OpCall call("repeat", Route::composed);
   return copied("repeat", x, checked_axis("repeat", axis, x.shape()), count, true);
 }
 
-GpuArray repeat(const GpuArray& x, const GpuArray& counts, int axis) {
+GpuArray repeat(const GpuArray& x, const GpuArray& counts, Axis axis) {
   const OpCall call("repeat", Route::composed);
   axis = checked_axis("repeat", axis, x.shape());
   const Index extent = x.size(axis);
@@ -135,7 +135,7 @@ GpuArray triu(const GpuArray& x, Index diagonal) {
   return where(diagonal_numbers("triu", x) >= diagonal, x, false);
 }
 
-GpuArray diagonal(const GpuArray& x, Index offset, int row_axis, int column_axis) {
+GpuArray diagonal(const GpuArray& x, Index offset, Axis row_axis, Axis column_axis) {
   const OpCall call("diagonal", Route::composed);
   const ReducedAxes both("diagonal", x.shape(), {row_axis, column_axis});
   const Index rows = x.size(row_axis), columns = x.size(column_axis);

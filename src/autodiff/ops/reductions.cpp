@@ -1,7 +1,7 @@
 #include "weft/autodiff/ops/reductions.hpp"
 
-#include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
+#include "autodiff/ops/sums.hpp"
 #include "kernels/reductions.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
@@ -12,20 +12,15 @@ using kernels::Reduction;
 
 DType sum_dtype(DType dtype) { return is_floating(dtype) ? dtype : DType::int64; }
 
-// One kernel for each run of neighbouring axes, the last run first.
+// The max or min, or the sum of integers.
 GpuArray reduce(const char* op, Reduction reduction, const GpuArray& x, const ReducedAxes& over, bool keepdims) {
-  const DType dtype = reduction == Reduction::sum ? sum_dtype(x.dtype()) : x.dtype();
+  const DType dtype = reduction == Reduction::sum ? DType::int64 : x.dtype();
   if (x.size() == 0) return zeros(over.result_shape(keepdims), dtype, x.device());
   GpuArray y = x;
-  for (int end = x.ndim(); end > 0; --end) {
-    int first = end;
-    while (first > 0 && over.contains(first - 1)) --first;
-    if (const auto extents = raw::extents(y.shape(), first, end - first); extents.length > 1) {
-      const GpuArray from = raw::dense(y);
-      y = raw::empty(op, y.shape().splice(first, end - first, {}), dtype, x.device());
-      raw::backend(x).reductions.reduce(reduction, from.dtype(), extents, raw::data(from), raw::data(y));
-    }
-    end = first;
+  for (const kernels::Extents& run : over.runs(x.shape())) {
+    const GpuArray from = raw::dense(y);
+    y = raw::empty(op, {run.outer, run.inner}, dtype, x.device());
+    raw::backend(x).reductions.reduce(reduction, from.dtype(), run, raw::data(from), raw::data(y));
   }
   y = raw::reshape(raw::cast(y, dtype), over.result_shape(keepdims));
   check_result(y);
@@ -43,8 +38,9 @@ GpuArray extreme(const char* op, Reduction reduction, const GpuArray& x, const A
   const OpCall call(op);
   const ReducedAxes over(op, x.shape(), axes);
   check_not_empty(op, x, over);
-  const GpuArray y = reduce(op, reduction, x, over, keepdims);
-  return recorded(x, y, [x, y, over](const GpuArray& g) {
+  if (!needs_record(x)) return reduce(op, reduction, x, over, keepdims);
+  const GpuArray values = saved(x), y = reduce(op, reduction, values, over, keepdims);
+  return recorded(x, y, [x = values, y, over](const GpuArray& g) {
     const GpuArray winners = (x == raw::reshape(y, over.kept_shape)).to(g.dtype());
     return winners * (reshape(g, over.kept_shape) / sum(winners, over.axes, true));
   });
@@ -64,44 +60,43 @@ GpuArray locate(const char* op, Reduction extreme, const GpuArray& x, int axis, 
 
 }  // namespace
 
-GpuArray sum(const GpuArray& x, const Axes& axes, bool keepdims) {
+GpuArray sum(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   const OpCall call("sum");
   const ReducedAxes over("sum", x.shape(), axes);
-  return recorded(
-      x, reduce("sum", Reduction::sum, x, over, keepdims),
-      [kept = over.kept_shape, whole = x.shape()](const GpuArray& g) { return broadcast_to(reshape(g, kept), whole); });
+  return is_floating(x.dtype()) ? add_up(x, over, keepdims, {}, x.dtype())
+                                : reduce("sum", Reduction::sum, x, over, keepdims);
 }
 
-GpuArray mean(const GpuArray& x, const Axes& axes, bool keepdims) {
-  const OpCall call("mean", Route::composed);
+GpuArray mean(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
+  const OpCall call("mean");
   const ReducedAxes over("mean", x.shape(), axes);
-  const GpuArray terms = x.dtype() == DType::int64 ? x.to(DType::float64) : x;  // a sum of int64 could wrap around
-  return sum(terms, axes, keepdims).to(floating(x.dtype())) / over.count;
+  return add_up(converted(x, working_dtype(x.dtype())), over, keepdims, {.divisor = static_cast<double>(over.count)},
+                floating(x.dtype()));
 }
 
-GpuArray max(const GpuArray& x, const Axes& axes, bool keepdims) {
+GpuArray max(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   return extreme("max", Reduction::max, x, axes, keepdims);
 }
-GpuArray min(const GpuArray& x, const Axes& axes, bool keepdims) {
+GpuArray min(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   return extreme("min", Reduction::min, x, axes, keepdims);
 }
 
-WEFT_REDUCTION_FORMS(sum)
-WEFT_REDUCTION_FORMS(mean)
-WEFT_REDUCTION_FORMS(max)
-WEFT_REDUCTION_FORMS(min)
+GpuArray sum(const GpuArray& x) { return sum(x, all_axes(x.ndim())); }
+GpuArray mean(const GpuArray& x) { return mean(x, all_axes(x.ndim())); }
+GpuArray max(const GpuArray& x) { return max(x, all_axes(x.ndim())); }
+GpuArray min(const GpuArray& x) { return min(x, all_axes(x.ndim())); }
 
-GpuArray argmax(const GpuArray& x, int axis, bool keepdims) {
+GpuArray argmax(const GpuArray& x, Axis axis, Keepdims keepdims) {
   return locate("argmax", Reduction::max, x, axis, keepdims);
 }
-GpuArray argmin(const GpuArray& x, int axis, bool keepdims) {
+GpuArray argmin(const GpuArray& x, Axis axis, Keepdims keepdims) {
   return locate("argmin", Reduction::min, x, axis, keepdims);
 }
 
 GpuArray argmax(const GpuArray& x) { return argmax(flatten(x), 0); }
 GpuArray argmin(const GpuArray& x) { return argmin(flatten(x), 0); }
 
-GpuArray cumsum(const GpuArray& x, int axis) {
+GpuArray cumsum(const GpuArray& x, Axis axis) {
   const OpCall call("cumsum");
   axis = checked_axis("cumsum", axis, x.shape());
   const GpuArray from = raw::dense(raw::cast(x, sum_dtype(x.dtype())));

@@ -19,7 +19,7 @@ constexpr double inf = std::numeric_limits<double>::infinity();
 
 GpuArray composed_rows(Softmax form, const GpuArray& x) {
   const GpuArray peak = max(stop_gradient(x), -1, true);
-  const GpuArray shift = where(abs(peak) < inf, peak, 0);
+  const GpuArray shift = where(form == Softmax::logsumexp ? abs(peak) == inf : peak == -inf, 0, peak);
   const GpuArray powers = exp(x - shift), total = sum(powers, -1, true);
   const GpuArray is_void = total == 0, divisor = where(is_void, 1, total);
   if (form == Softmax::softmax) return powers / divisor;
@@ -29,7 +29,7 @@ GpuArray composed_rows(Softmax form, const GpuArray& x) {
 
 GpuArray fused_rows(Softmax form, const GpuArray& x) {
   const Shape shape = form == Softmax::logsumexp ? x.shape().with(-1, 1) : x.shape();
-  const GpuArray y = raw::empty("softmax", shape, x.dtype(), x.device());
+  GpuArray y = raw::empty("softmax", shape, x.dtype(), x.device());
   raw::backend(x).reductions.softmax(form, x.dtype(), x.size() / x.size(-1), x.size(-1), raw::data(raw::dense(x)),
                                      raw::data(y));
   check_result(y);
@@ -37,7 +37,8 @@ GpuArray fused_rows(Softmax form, const GpuArray& x) {
     return recorded(x, y, [y](const GpuArray& g) { return y * (g - sum(g * y, -1, true)); });
   if (form == Softmax::log_softmax)
     return recorded(x, y, [y](const GpuArray& g) { return g - exp(y) * sum(g, -1, true); });
-  return recorded(x, y, [x](const GpuArray& g) { return g * softmax(x); });
+  if (!needs_record(x)) return y;
+  return recorded(x, y, [x = saved(x)](const GpuArray& g) { return g * softmax(x); });
 }
 
 GpuArray normalise(const char* op, Softmax form, const GpuArray& x, int axis) {
@@ -51,19 +52,18 @@ GpuArray normalise(const char* op, Softmax form, const GpuArray& x, int axis) {
 
 }  // namespace
 
-GpuArray softmax(const GpuArray& x, int axis) { return normalise("softmax", Softmax::softmax, x, axis); }
-GpuArray log_softmax(const GpuArray& x, int axis) { return normalise("log_softmax", Softmax::log_softmax, x, axis); }
+GpuArray softmax(const GpuArray& x, Axis axis) { return normalise("softmax", Softmax::softmax, x, axis); }
+GpuArray log_softmax(const GpuArray& x, Axis axis) { return normalise("log_softmax", Softmax::log_softmax, x, axis); }
 
-GpuArray logsumexp(const GpuArray& x, const Axes& axes, bool keepdims) {
+GpuArray logsumexp(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   const OpCall call("logsumexp", choose_route());
   const ReducedAxes over("logsumexp", x.shape(), axes);
-  const GpuArray values = x.to(floating(x.dtype()));
-  if (x.size() == 0) return sum(values, axes, keepdims) - inf;
-  const GpuArray rows = as_rows(values, over);
-  return reshape(call.uses_kernel() ? fused_rows(Softmax::logsumexp, rows) : composed_rows(Softmax::logsumexp, rows),
-                 over.result_shape(keepdims));
+  if (x.size() == 0) return sum(x.to(floating(x.dtype())), axes, keepdims) - inf;
+  const GpuArray rows = as_rows(x.to(working_dtype(x.dtype())), over);
+  GpuArray y = call.uses_kernel() ? fused_rows(Softmax::logsumexp, rows) : composed_rows(Softmax::logsumexp, rows);
+  return reshape(converted(std::move(y), floating(x.dtype())), over.result_shape(keepdims));
 }
 
-WEFT_REDUCTION_FORMS(logsumexp)
+GpuArray logsumexp(const GpuArray& x) { return logsumexp(x, all_axes(x.ndim())); }
 
 }  // namespace weft

@@ -39,7 +39,7 @@ Index count_bins(const GpuArray& x, Index min_length) {
 
 }  // namespace
 
-GpuArray argsort(const GpuArray& x, int axis, Order order) {
+GpuArray argsort(const GpuArray& x, Axis axis, Order order) {
   const OpCall call("argsort");
   axis = checked_axis("argsort", axis, x.shape());
   const int last = x.ndim() - 1;
@@ -54,13 +54,13 @@ GpuArray argsort(const GpuArray& x, int axis, Order order) {
   return raw::transpose(positions, raw::moving_axes(x.ndim(), last, axis));
 }
 
-GpuArray sort(const GpuArray& x, int axis, Order order) {
+GpuArray sort(const GpuArray& x, Axis axis, Order order) {
   const OpCall call("sort", Route::composed);
   axis = checked_axis("sort", axis, x.shape());
   return take_along_axis(x, argsort(x, axis, order), axis);
 }
 
-TopK topk(const GpuArray& x, Index k, int axis, Order order) {
+TopK topk(const GpuArray& x, Index k, Axis axis, Order order) {
   const OpCall call("topk", Route::composed);
   axis = checked_axis("topk", axis, x.shape());
   if (k < 0 || k > x.size(axis)) {

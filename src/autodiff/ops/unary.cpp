@@ -19,9 +19,9 @@ GpuArray compute(GpuArray&& x) {
 template <class F>
 GpuArray unary(GpuArray&& x) {
   const OpCall call(F::name);
-  if (!is_tracked(x)) return compute<F>(std::move(x));
-  const raw::Identity input = raw::identity(x);
-  Term saved = F::saves == kernels::Saves::input ? Term(x) : Term();
+  if (!needs_record(x)) return compute<F>(std::move(x));
+  const raw::Provenance input = raw::provenance(x);
+  Term saved = F::saves == kernels::Saves::input ? Term(weft::saved(x)) : Term();
   GpuArray y = compute<F>(std::move(x));
   if (F::saves == kernels::Saves::output) saved.array = y;
   record(input, y, [saved = std::move(saved)](GpuArray g) { return partial<F, kernels::First>(std::move(g), saved); });
@@ -31,7 +31,9 @@ GpuArray unary(GpuArray&& x) {
 template <class F>
 GpuArray step_function(GpuArray&& x) {
   const OpCall call(F::name);
-  return F::takes_integers || is_floating(x.dtype()) ? compute<F>(std::move(x)) : std::move(x);
+  if (!F::takes_integers && !is_floating(x.dtype())) return std::move(x);
+  const raw::Identity input = raw::identity(x);
+  return constant_in(input, compute<F>(std::move(x)));
 }
 
 }  // namespace
@@ -39,7 +41,7 @@ GpuArray step_function(GpuArray&& x) {
 GpuArray operator-(GpuArray x) {
   if (x.dtype() == DType::boolean) fail<DTypeError>("negate: cannot negate bool; for \"not\", use x == false");
   const OpCall call(fn::Negate::name);
-  const raw::Identity input = raw::identity(x);
+  const raw::Provenance input = raw::provenance(x);
   GpuArray y = compute<fn::Negate>(std::move(x));
   record(input, y, [](GpuArray g) { return -std::move(g); });
   return y;

@@ -37,7 +37,7 @@ GpuArray replace_slice(const GpuArray& x, const raw::Slice& slice, const GpuArra
   GpuArray y = raw::empty_like(x);
   raw::copy_into(y, x);
   raw::copy_into(raw::slice(y, slice), values);
-  record(std::array{raw::identity(x), raw::identity(values)}, {&y, 1}, [slice](Step& step) {
+  record(std::array{raw::provenance(x), raw::provenance(values)}, {&y, 1}, [slice](Step& step) {
     const GpuArray g = step.take(), of_values = take_slice(g, slice);
     if (step.needs(0))
       step.give(0, replace_slice(g, slice, broadcast_to(zeros({}, g.dtype(), g.device()), of_values.shape())));
@@ -59,21 +59,21 @@ GpuArray put(const GpuArray& x, const Subscripts& subscripts, Scalar value) {
   return put(x, subscripts, element_for("put", value, x));
 }
 
-GpuArray put_slice(const GpuArray& x, int axis, const Range& range, Scalar value) {
+GpuArray put_slice(const GpuArray& x, Axis axis, const Range& range, Scalar value) {
   return put_slice(x, axis, range, element_for("put_slice", value, x));
 }
 
-GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, Scalar value, int axis) {
+GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, Scalar value, Axis axis) {
   return put_along_axis(x, index, element_for("put_along_axis", value, x), axis);
 }
 
-GpuArray put_slice(const GpuArray& x, int axis, const Range& range, const GpuArray& values) {
+GpuArray put_slice(const GpuArray& x, Axis axis, const Range& range, const GpuArray& values) {
   const OpCall call("put_slice");
   const raw::Slice slice = checked_slice("put_slice", x.shape(), axis, range);
   return replace_slice(x, slice, fitted("put_slice", values, x, x.shape().with(axis, slice.count)));
 }
 
-GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, const GpuArray& values, int axis) {
+GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, const GpuArray& values, Axis axis) {
   const OpCall call("put_along_axis", Route::composed);
   const GpuArray positions = positions_along("put_along_axis", x.shape(), index, axis, x.device());
   return replace_rows(x, x.size(), positions, fitted("put_along_axis", values, x, positions.shape()));

@@ -89,7 +89,7 @@ raw::Slice checked_slice(const char* op, const Shape& shape, int axis, const Ran
 GpuArray take_slice(const GpuArray& x, const raw::Slice& slice) {
   if (slice.count == x.size(slice.axis) && slice.step == 1) return passed_through(x);
   GpuArray y = raw::slice(x, slice);
-  if (is_tracked(x)) {
+  if (needs_record(x)) {
     record({&x, 1}, {&y, 1}, [whole = x.shape(), slice](Step& step) { step.give_slice(0, whole, slice, step.take()); });
   }
   return y;
@@ -102,7 +102,7 @@ GpuArray sum_of_slices(const Shape& whole, const std::vector<raw::Slice>& slices
     const GpuArray place = raw::slice(total, slices[i]);
     raw::copy_into(place, i == 0 ? parts[i] : place + raw::detached(parts[i]));
   }
-  if (is_any_tracked(parts)) {
+  if (any_needs_record(parts)) {
     record(parts, {&total, 1}, [slices](Step& step) {
       const GpuArray g = step.take();
       for (std::size_t i = 0; i < slices.size(); ++i) {
@@ -113,12 +113,12 @@ GpuArray sum_of_slices(const Shape& whole, const std::vector<raw::Slice>& slices
   return total;
 }
 
-GpuArray slice(const GpuArray& x, int axis, std::optional<Index> start, std::optional<Index> stop, Index step) {
+GpuArray slice(const GpuArray& x, Axis axis, std::optional<Index> start, std::optional<Index> stop, Index step) {
   const OpCall call("slice");
   return take_slice(x, checked_slice("slice", x.shape(), axis, {start, stop, step}));
 }
 
-GpuArray select(const GpuArray& x, int axis, Index position) {
+GpuArray select(const GpuArray& x, Axis axis, Index position) {
   const OpCall call("select");
   axis = checked_axis("select", axis, x.shape());
   const Index extent = x.size(axis);
@@ -137,17 +137,17 @@ GpuArray squeeze(const GpuArray& x) {
   return reshape(x, shape);
 }
 
-GpuArray squeeze(const GpuArray& x, int axis) {
+GpuArray squeeze(const GpuArray& x, Axis axis) {
   axis = checked_axis("squeeze", axis, x.shape());
   if (x.size(axis) != 1) fail<ShapeError>("squeeze: axis {} of shape {} must have size 1", axis, x.shape());
   return reshape(x, x.shape().splice(axis, 1, {}));
 }
 
-GpuArray unsqueeze(const GpuArray& x, int axis) {
+GpuArray unsqueeze(const GpuArray& x, Axis axis) {
   return reshape(x, checked_splice("unsqueeze", x.shape(), checked_axis("unsqueeze", axis, x.shape(), 1), 0, {1}));
 }
 
-GpuArray flatten(const GpuArray& x, int first, int last) {
+GpuArray flatten(const GpuArray& x, Axis first, Axis last) {
   const Shape shape = x.ndim() == 0 ? Shape{1} : x.shape();
   first = checked_axis("flatten", first, shape);
   last = checked_axis("flatten", last, shape);
@@ -155,16 +155,13 @@ GpuArray flatten(const GpuArray& x, int first, int last) {
   return reshape(x, shape.splice(first, last - first + 1, {size_of(shape.part(first, last + 1))}));
 }
 
-GpuArray flip(const GpuArray& x, const Axes& axes) {
+GpuArray flip(const GpuArray& x, const AxisList& axes) {
   const OpCall call("flip");
   const ReducedAxes flipped("flip", x.shape(), axes);
   GpuArray y = passed_through(x);
   for (const int axis : flipped.axes) y = take_slice(y, {axis, x.size(axis) - 1, x.size(axis), -1});
   return y;
 }
-
-GpuArray flip(const GpuArray& x, int axis) { return flip(x, Axes{axis}); }
-GpuArray flip(const GpuArray& x, std::initializer_list<int> axes) { return flip(x, Axes(axes)); }
 
 GpuArray contiguous(const GpuArray& x) {
   if (raw::is_dense(x)) return passed_through(x);

@@ -1,4 +1,4 @@
-// The one door to METIS. It leaves the process's random numbers and signal handlers as it found them.
+// The one door to METIS. METIS reseeds rand() and takes over SIGTERM and SIGABRT, so call it in_child_process.
 #pragma once
 
 #include <cstdint>

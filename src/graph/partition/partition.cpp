@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "graph/host_edges.hpp"
 #include "graph/partition/cache.hpp"
+#include "graph/partition/child_process.hpp"
 #include "graph/partition/even_parts.hpp"
 #include "weft/array/creation.hpp"
 
@@ -48,10 +49,14 @@ metis::UndirectedGraph copy_for_metis(const Graph& graph, const Ids& weights) {
 
 std::vector<idx_t> cached_or_cut(metis::UndirectedGraph graph, idx_t parts, const PartitionOptions& options) {
   const metis::Method method{.seed = options.seed, .recursive = options.recursive};
-  if (options.cache_dir.empty()) return metis::even_parts(std::move(graph), parts, method);
+  const auto cut = [&] {
+    return metis::in_child_process(graph.num_nodes(),
+                                   [&] { return metis::even_parts(std::move(graph), parts, method); });
+  };
+  if (options.cache_dir.empty()) return cut();
   const metis::CacheEntry entry(options.cache_dir, graph, parts, method);
   if (auto cached = entry.load()) return std::move(*cached);
-  std::vector<idx_t> part = metis::even_parts(std::move(graph), parts, method);
+  std::vector<idx_t> part = cut();
   entry.store(part);
   return part;
 }

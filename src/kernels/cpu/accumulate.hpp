@@ -1,6 +1,7 @@
 // How reductions and scatter combine elements.
 #pragma once
 
+#include <functional>
 #include <type_traits>
 
 #include "kernels/element_functions.hpp"
@@ -18,18 +19,19 @@ using Total =
 
 template <class Visitor>
 void visit_reduction(Reduction reduction, const Visitor& visitor) {
-  if (reduction == Reduction::sum) return visitor.template operator()<fn::Add>();
+  if (reduction == Reduction::sum || reduction == Reduction::mean) return visitor.template operator()<fn::Add>();
   if (reduction == Reduction::max) return visitor.template operator()<fn::Maximum>();
   visitor.template operator()<fn::Minimum>();
 }
 
-// totals[i] = F(totals[i], row[i * stride])
-template <class F, class Sum, class T>
-WEFT_HOST_DEVICE void accumulate(Sum* __restrict totals, const T* __restrict row, Index count, Index stride = 1) {
+// totals[i] = F(totals[i], lift(row[i * stride]))
+template <class F, class Sum, class T, class Lift = std::identity>
+WEFT_HOST_DEVICE void accumulate(Sum* __restrict totals, const T* __restrict row, Index count, Index stride = 1,
+                                 Lift lift = {}) {
   if (stride == 1) {
-    for (Index i = 0; i < count; ++i) totals[i] = F::apply(totals[i], static_cast<Sum>(row[i]));
+    for (Index i = 0; i < count; ++i) totals[i] = F::apply(totals[i], static_cast<Sum>(lift(row[i])));
   } else {
-    for (Index i = 0; i < count; ++i) totals[i] = F::apply(totals[i], static_cast<Sum>(row[i * stride]));
+    for (Index i = 0; i < count; ++i) totals[i] = F::apply(totals[i], static_cast<Sum>(lift(row[i * stride])));
   }
 }
 

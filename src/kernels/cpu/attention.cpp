@@ -164,7 +164,7 @@ class Attention final : public AttentionKernels {
                           partials.data() + block * length);
         }
       });
-      backend().reductions.reduce(Reduction::sum, dtype, {1, blocks, length}, partials.data(), d_vectors);
+      backend().reductions.sum({}, dtype, {1, blocks, length}, partials.data(), dtype, d_vectors);
     });
   }
 

@@ -1,5 +1,6 @@
 #include "kernels/cpu/backend.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -42,9 +43,12 @@ class HostMemory final : public Memory {
 const Backend* make_backend() {
   const std::string name = fmt::format("CPU ({})", choose_instruction_set());
   auto* memory = new HostMemory;
+  static auto* const pool = new Pool(Device::cpu(), *memory);
+  const auto unlock = [] { pool->mutex().unlock(); };
+  pthread_atfork([] { pool->mutex().lock(); }, unlock, unlock);
   return new Backend{.name = name,
                      .memory = *memory,
-                     .pool = *new Pool(Device::cpu(), *memory),
+                     .pool = *pool,
                      .attention = *make_attention(),
                      .convolution = *make_convolution(),
                      .copies = *make_copies(),

@@ -64,9 +64,24 @@ void gather_rows(const Slab& source, const Index* index, Extents extents, T* out
   });
 }
 
+// What a slot's total is divided by.
+inline Index divisor_of(bool averages, const Segments& segments, Index slot) {
+  return averages ? std::max<Index>(segments.offsets[slot + 1] - segments.offsets[slot], 1) : 1;
+}
+
+template <class Sum, class T>
+HWY_INLINE void store_totals(const Sum* totals, Index width, Index divisor, T* out) {
+  if (divisor == 1) {
+    for (Index i = 0; i < width; ++i) out[i] = static_cast<T>(totals[i]);
+  } else {
+    for (Index i = 0; i < width; ++i) out[i] = static_cast<T>(totals[i] / static_cast<Sum>(divisor));
+  }
+}
+
 // Reduces `width` columns of the rows that go to one slot.
 template <class F, class T>
-void reduce_segment(const T* from, const Slab& source, const Segments& segments, Index slot, Index width, T* out) {
+void reduce_segment(const T* from, const Slab& source, const Segments& segments, Index slot, Index width, bool averages,
+                    T* out) {
   const Index begin = segments.offsets[slot], end = segments.offsets[slot + 1],
               count = segments.offsets[segments.slots];
   if (begin == end) return static_cast<void>(std::fill_n(out, width, 0));
@@ -80,11 +95,12 @@ void reduce_segment(const T* from, const Slab& source, const Segments& segments,
   const T* first = row(begin);
   for (Index i = 0; i < width; ++i) totals[i] = first[i * source.inner_stride];
   for (Index k = begin + 1; k < end; ++k) accumulate<F>(totals.data(), row(k), width, source.inner_stride);
-  for (Index i = 0; i < width; ++i) out[i] = static_cast<T>(totals[i]);
+  store_totals(totals.data(), width, divisor_of(averages, segments, slot), out);
 }
 
 template <class F, int width, class T>
-void reduce_short_rows(const T* from, Slab source, Segments segments, Index first_slot, Index last_slot, T* out) {
+void reduce_short_rows(const T* from, Slab source, Segments segments, Index first_slot, Index last_slot, bool averages,
+                       T* out) {
   const Index last = segments.offsets[segments.slots] - 1;
   for (Index slot = first_slot; slot < last_slot; ++slot) {
     std::array<Total<F, T>, width> totals = {};
@@ -95,24 +111,25 @@ void reduce_short_rows(const T* from, Slab source, Segments segments, Index firs
         totals[i] = k == begin ? value : F::apply(totals[i], value);
       }
     }
-    for (int i = 0; i < width; ++i) out[slot * width + i] = static_cast<T>(totals[i]);
+    store_totals(totals.data(), width, divisor_of(averages, segments, slot), out + slot * width);
   }
 }
 
 template <class F, class T>
-void scatter_rows(const Slab& source, Extents extents, const Segments& segments, T* out) {
+void scatter_rows(const Slab& source, Extents extents, const Segments& segments, bool averages, T* out) {
   const Index inner = extents.inner, work = (extents.length / segments.slots + 1) * (inner + 4);
   for_each_stretch(extents.outer, segments.slots, work, [&](Index outer, Index begin, Index end) {
     const T* from = static_cast<const T*>(source.data) + outer * source.outer_stride;
     T* to = out + outer * segments.slots * inner;
-    if (visit_short_row(inner,
-                        [&]<int width>() { reduce_short_rows<F, width>(from, source, segments, begin, end, to); })) {
+    if (visit_short_row(inner, [&]<int width>() {
+          reduce_short_rows<F, width>(from, source, segments, begin, end, averages, to);
+        })) {
       return;
     }
     for (Index slot = begin; slot < end; ++slot) {
       for (Index column = 0; column < inner; column += tile_width) {
         reduce_segment<F>(from + column * source.inner_stride, source, segments, slot,
-                          std::min(tile_width, inner - column), to + slot * inner + column);
+                          std::min(tile_width, inner - column), averages, to + slot * inner + column);
       }
     }
   });
@@ -144,7 +161,9 @@ class Indexing final : public IndexingKernels {
   void scatter(Reduction reduction, DType dtype, const Slab& source, Extents source_extents, const Segments& segments,
                void* out) const override {
     visit_reduction(reduction, [&]<class F>() {
-      visit_wide(dtype, [&]<class T>() { scatter_rows<F>(source, source_extents, segments, static_cast<T*>(out)); });
+      visit_wide(dtype, [&]<class T>() {
+        scatter_rows<F>(source, source_extents, segments, reduction == Reduction::mean, static_cast<T*>(out));
+      });
     });
   }
 };

@@ -2,8 +2,11 @@
 
 #include <cblas.h>
 #include <dnnl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +17,20 @@
 
 namespace weft::kernels::cpu {
 namespace {
+
+// oneDNN frees its kernels at exit, before the destructors of older globals run. The variables of the thread that
+// loaded Weft go earlier still, and from then on OpenBLAS takes all products.
+std::atomic<bool> is_exiting = false;
+struct ExitWatch {
+  ExitWatch() = default;
+  ExitWatch(const ExitWatch&) = delete;
+  ExitWatch& operator=(const ExitWatch&) = delete;
+  ~ExitWatch() { is_exiting = is_exiting || syscall(SYS_gettid) == getpid(); }
+};
+[[maybe_unused]] const bool watches_for_exit = [] {
+  thread_local const ExitWatch watch;
+  return true;
+}();
 
 void multiply_by_onednn(const Product& p, const float* left, const float* right, float* out) {
   const dnnl_status_t status =
@@ -45,7 +62,7 @@ bool suits_openblas(const Product& p) {
 // With a vector on either side, oneDNN keeps one running float32 sum for each result, which stops growing at 2^24.
 void multiply_one(const Product& p, const float* left, const float* right, float* out) {
   constexpr Index stretch = 4096;
-  if (suits_openblas(p)) return multiply_by_openblas<cblas_sgemm>(p, left, right, out);
+  if (is_exiting || suits_openblas(p)) return multiply_by_openblas<cblas_sgemm>(p, left, right, out);
   if (p.depth <= stretch || (p.rows > 1 && p.columns > 1)) return multiply_by_onednn(p, left, right, out);
   std::vector<double> totals(p.rows * p.columns);
   Product part = p;

@@ -29,18 +29,14 @@ HWY_INLINE double mean_of(Index length, const Term& term) {
 template <class T>
 struct Row {
   HWY_INLINE Row(const NormalizedRows& rows, Index row)
-      : values(static_cast<const T*>(rows.values) + row * rows.length) {
-    mean = static_cast<T>(mean_of(rows.length, [&](Index i) { return values[i]; }));
-    const double variance = mean_of(rows.length, [&](Index i) {
-      const double deviation = values[i] - mean;
-      return deviation * deviation;
-    });
-    scale = static_cast<T>(1 / std::sqrt(variance + rows.eps));
-  }
-  HWY_INLINE T normalized(Index i) const { return (values[i] - mean) * scale; }
+      : values(static_cast<const T*>(rows.values) + row * rows.length),
+        moments([&](const auto& term)
+                    HWY_ATTR { return mean_of(rows.length, [&](Index i) { return term(values[i]); }); },
+                rows.eps) {}
+  HWY_INLINE T normalized(Index i) const { return moments.normalized(values[i]); }
 
   const T* values;
-  T mean, scale;
+  RowMoments<T> moments;
 };
 
 template <class Body>
@@ -69,7 +65,8 @@ void backward_row(const NormalizedRows& rows, Index number, const T* d_out, T* d
   }
   const auto offset = static_cast<T>(mean_of(rows.length, [=](Index i) { return g[i]; }));
   const auto slope = static_cast<T>(mean_of(rows.length, [=](Index i) { return g[i] * row.normalized(i); }));
-  for_each(rows.length, [=](Index i) { d_values[i] = (g[i] - offset - slope * row.normalized(i)) * row.scale; });
+  for_each(rows.length,
+           [=](Index i) { d_values[i] = (g[i] - offset - slope * row.normalized(i)) * row.moments.scale; });
 }
 
 class Normalization final : public NormalizationKernels {

@@ -1,6 +1,7 @@
 #include "kernels/cpu/parallel.hpp"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <exception>
@@ -25,6 +26,10 @@ constexpr bool uses_openmp = true;
 constexpr int most_threads = 1024;
 std::atomic<int> chosen_threads = 0;
 
+// libgomp would wait for ever for the threads that a forked child does not inherit.
+bool is_forked = false;
+[[maybe_unused]] const int watches_for_fork = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+
 // It allocates nothing, so work in place, such as an optimiser's step, cannot fail half way.
 template <class Work>
 void run_on_threads(int threads, const Work& work) {
@@ -41,6 +46,7 @@ void run_on_threads(int threads, const Work& work) {
 }  // namespace
 
 int num_threads() {
+  if (is_forked) return 1;
   const int chosen = chosen_threads.load(std::memory_order_relaxed);
   return chosen > 0 ? chosen : omp_get_max_threads();
 }
@@ -70,6 +76,7 @@ void run_in_parallel(Index count, Index grain, const std::function<void(Index, I
   std::exception_ptr error;
   std::once_flag first_error;
   run_on_threads(threads, [&] {
+    const NoTraps on_this_thread;
     try {
       for (Index begin = 0; (begin = next.fetch_add(length)) < count;) body(begin, std::min(begin + length, count));
     } catch (...) {

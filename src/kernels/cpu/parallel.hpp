@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/export.hpp"
+#include "kernels/cpu/no_traps.hpp"
 #include "weft/base/dtype.hpp"
 
 namespace weft::kernels::cpu {
@@ -22,6 +23,7 @@ class LibraryThreads {
 
  private:
   int before_;
+  NoTraps no_traps_;
 };
 
 WEFT_EXPORT void run_in_parallel(Index count, Index grain, const std::function<void(Index, Index)>& body);
@@ -30,6 +32,7 @@ WEFT_EXPORT void run_in_parallel(Index count, Index grain, const std::function<v
 // What an item computes must not depend on its range, so that results are the same at any thread count.
 template <class Body>
 void parallel_for(Index count, Index work, const Body& body) {
+  const NoTraps no_traps;
   if (work < 2 * min_parallel_work && count < 2 * min_parallel_work && count * work < 2 * min_parallel_work) {
     body(Index{0}, count);
   } else {

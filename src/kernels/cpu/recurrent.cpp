@@ -143,7 +143,7 @@ class Direction {
   }
 
   void add_rows(Rows<T> rows, void* out) const {
-    backend().reductions.reduce(Reduction::sum, layer_.dtype, {1, places_, width_}, rows.data, out);
+    backend().reductions.sum({}, layer_.dtype, {1, places_, width_}, rows.data, layer_.dtype, out);
   }
 
   const RecurrentPass& pass_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/shapes.hpp"
 #include "kernels/cpu/accumulate.hpp"
@@ -33,39 +34,77 @@ void for_each_tile(Extents extents, const Body& body) {
                });
 }
 
-// Reduces `rows` rows, `stride` apart, of `width` columns.
-template <class F, class T, class Out>
-void reduce_columns(const T* in, Index rows, Index stride, Index width, Out* out) {
+// Reduces `rows` rows, `stride` apart, of `width` columns. Elements go through `lift`, and totals through `finish`.
+template <class F, class T, class Out, class Lift, class Finish>
+void reduce_columns(const T* in, Index rows, Index stride, Index width, Out* out, Lift lift, Finish finish) {
   std::array<Total<F, T>, tile_width> totals;
   // Narrow rows without gaps are read several at a time, as if they were one wide row.
   constexpr Index wide = 64;
   const Index fold = width == stride && width < wide && rows * width >= 2 * wide ? wide / width : 1;
-  for (Index i = 0; i < fold * width; ++i) totals[i] = in[i];
+  for (Index i = 0; i < fold * width; ++i) totals[i] = lift(in[i]);
   Index row = fold;
-  for (; row + fold <= rows; row += fold) accumulate<F>(totals.data(), in + row * stride, fold * width);
-  accumulate<F>(totals.data(), in + row * stride, (rows - row) * width);
+  for (; row + fold <= rows; row += fold) accumulate<F>(totals.data(), in + row * stride, fold * width, 1, lift);
+  accumulate<F>(totals.data(), in + row * stride, (rows - row) * width, 1, lift);
   for (Index i = 1; i < fold; ++i) accumulate<F>(totals.data(), totals.data() + i * width, width);
-  for (Index i = 0; i < width; ++i) out[i] = static_cast<Out>(totals[i]);
+  for (Index i = 0; i < width; ++i) out[i] = static_cast<Out>(finish(totals[i]));
 }
 
 // A long axis is reduced in parts, whose length depends on the shape alone, and then the parts are reduced.
-template <class F, class T, class Out>
-void reduce_axis(Extents extents, const T* in, Out* out) {
+template <class F, class T, class Out, class Lift = std::identity, class Finish = std::identity>
+void reduce_axis(Extents extents, const T* in, Out* out, Lift lift = {}, Finish finish = {}) {
   const Index length = extents.length, inner = extents.inner;
   const Index part_length = std::max<Index>(min_parallel_work / inner, 256);
   const Index parts = ceil_div(length, part_length);
   if (parts == 1) {
     return for_each_tile(extents, [&](Index outer, Index column, Index width) {
-      reduce_columns<F>(in + outer * length * inner + column, length, inner, width, out + outer * inner + column);
+      reduce_columns<F>(in + outer * length * inner + column, length, inner, width, out + outer * inner + column, lift,
+                        finish);
     });
   }
   const Scratch<Total<F, T>> partials(backend().pool, extents.outer * parts * inner);
   for_each_tile({extents.outer * parts, part_length, inner}, [&](Index part, Index column, Index width) {
     const Index first = part % parts * part_length;
     reduce_columns<F>(in + (part / parts * length + first) * inner + column, std::min(part_length, length - first),
-                      inner, width, partials.data() + part * inner + column);
+                      inner, width, partials.data() + part * inner + column, lift, std::identity());
   });
-  reduce_axis<F>({extents.outer, parts, inner}, partials.data(), out);
+  reduce_axis<F>({extents.outer, parts, inner}, partials.data(), out, std::identity(), finish);
+}
+
+template <bool squares>
+struct ScaledTerm {
+  double factor;
+
+  double operator()(float x) const { return squares ? double{x} * x : x; }  // a float needs no scaling
+  double operator()(double x) const { return squares ? (x * factor) * (x * factor) : x * factor; }
+};
+
+struct ScaledTotal {
+  Summation summation;
+  double factor;
+
+  double operator()(double total) const { return summation.finish(total, factor); }
+};
+
+template <class T, class Out>
+void add_up(Summation summation, double factor, Extents extents, const T* in, Out* out) {
+  const ScaledTotal finish{summation, factor};
+  if (summation.terms == Summation::Of::values)
+    return reduce_axis<fn::Add>(extents, in, out, ScaledTerm<false>{factor}, finish);
+  reduce_axis<fn::Add>(extents, in, out, ScaledTerm<true>{factor}, finish);
+}
+
+// Computes again, at another scale, those results that may have left the range of a double on the way.
+void mend_sums(Summation summation, Extents extents, const double* in, double* out) {
+  const Index count = extents.outer * extents.inner;
+  for (const double factor : {double_shrink, 1 / double_shrink}) {
+    const auto is_lost = [&](double x) {
+      return factor < 1 ? !std::isfinite(x) : summation.root && x < 1 / large_double;
+    };
+    if (std::none_of(out, out + count, is_lost)) continue;
+    const Scratch<double> again(backend().pool, count);
+    add_up(summation, factor, extents, in, again.data());
+    for (Index i = 0; i < count; ++i) out[i] = is_lost(out[i]) ? again.data()[i] : out[i];
+  }
 }
 
 template <class T>
@@ -106,7 +145,8 @@ void softmax_row(Softmax form, const T* in, Index length, T* out) {
   using P = Wide<T>;
   P peaks = -infinity<T>;
   for (Index i = 0; i < length; i += P::lanes) peaks = larger(peaks, P::load(in + i, length - i, -infinity<T>));
-  const T shift = std::isfinite(peaks.max()) ? peaks.max() : 0;
+  const T peak = peaks.max();
+  const T shift = peak == -infinity<T> || (peak == infinity<T> && form == Softmax::logsumexp) ? 0 : peak;
 
   constexpr Index stretch = 1024;  // what is added up in T before it goes into the double
   double total = 0;
@@ -133,11 +173,21 @@ void softmax_row(Softmax form, const T* in, Index length, T* out) {
 
 class Reductions final : public ReductionKernels {
  public:
+  void sum(Summation summation, DType dtype, Extents extents, const void* in, DType result, void* out) const override {
+    visit_float(dtype, [&]<class T>() {
+      visit_float(result, [&]<class Out>() {
+        add_up(summation, 1, extents, static_cast<const T*>(in), static_cast<Out*>(out));
+      });
+    });
+    if (dtype == DType::float64 && result == dtype)
+      mend_sums(summation, extents, static_cast<const double*>(in), static_cast<double*>(out));
+  }
+
   void reduce(Reduction reduction, DType dtype, Extents extents, const void* in, void* out) const override {
     visit_reduction(reduction, [&]<class F>() {
       visit_any(dtype, [&]<class T>() {
-        using Out = std::conditional_t<std::is_same_v<F, fn::Add>, SumOf<T>, T>;
-        reduce_axis<F>(extents, static_cast<const T*>(in), static_cast<Out*>(out));
+        if constexpr (!std::is_same_v<F, fn::Add> || std::is_integral_v<T>)
+          reduce_axis<F>(extents, static_cast<const T*>(in), static_cast<Total<F, T>*>(out));
       });
     });
   }

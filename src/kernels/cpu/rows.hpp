@@ -44,11 +44,12 @@ void pass_over_hubs(const Adjacency& graph, Index edge_work, const Pass<F, T, Bo
   });
   parallel_for(graph.hubs, graph.pieces / graph.hubs * width, [&](Index first, Index last) {
     for (Index hub = first; hub < last; ++hub) {
-      T* total = pass.totals + graph.hub_rows[hub] * width;
-      std::copy_n(partials.data() + graph.hub_offsets[hub] * width, width, total);
-      for (Index piece = graph.hub_offsets[hub] + 1; piece < graph.hub_offsets[hub + 1]; ++piece) {
-        accumulate<F>(total, partials.data() + piece * width, width);
+      // In pairs, so that the error of a sum grows only with the logarithm of its length.
+      T* pieces = partials.data() + graph.hub_offsets[hub] * width;
+      for (Index count = graph.hub_offsets[hub + 1] - graph.hub_offsets[hub]; count > 1; count -= count / 2) {
+        accumulate<F>(pieces, pieces + (count - count / 2) * width, count / 2 * width);
       }
+      std::copy_n(pieces, width, pass.totals + graph.hub_rows[hub] * width);
     }
   });
 }

@@ -36,15 +36,14 @@ struct EdgeReader {
     Index own, neighbour, slot;
   };
 
-  static constexpr T one = 1;
-
   const EdgeOperands& in;
   Index columns = in.heads.count * in.heads.width;
   const T* own = static_cast<const T*>(in.own);
   const T* neighbour = static_cast<const T*>(in.neighbour);
   const T* extra = static_cast<const T*>(in.extra);
-  // Without weights every edge reads the same 1, which spares each loop a branch.
-  const T* weights = in.weights.data != nullptr ? static_cast<const T*>(in.weights.data) : &one;
+  T uniform = static_cast<T>(in.weights.uniform);
+  // Without weights every edge reads the same number, which spares each loop a branch.
+  const T* weights = in.weights.data != nullptr ? static_cast<const T*>(in.weights.data) : &uniform;
   Index weight_stride = in.weights.stride;
   bool by_column = in.weights.by_column;
   T negative_slope = static_cast<T>(in.negative_slope);

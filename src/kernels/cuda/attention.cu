@@ -119,7 +119,7 @@ class Attention final : public AttentionKernels {
                                       static_cast<const T*>(d_scores),
                                       static_cast<Pack<T, N>*>(d_features),
                                       static_cast<Pack<T, N>*>(sums)});
-      if (split.tasks > 1) reductions_.reduce(Reduction::sum, dtype, {1, split.tasks, sides * size}, sums, d_vectors);
+      if (split.tasks > 1) reductions_.sum({}, dtype, {1, split.tasks, sides * size}, sums, dtype, d_vectors);
     };
     visit_features(dtype, heads, differentiate, features, vectors[0], vectors[1], d_features, d_vectors);
   }

@@ -101,6 +101,7 @@ struct Scatter {
   Slab source;
   Segments segments;
   Index outer, length;
+  bool averages;
   Value* nodes[max_levels] = {};  // for each level above the leaves, (outer, nodes, width)
   int top = 0;                    // the highest level that is ready
   Divisor targets = {};           // the nodes of the next level, or else the slots
@@ -115,12 +116,14 @@ struct Scatter {
       const Index end = out != nullptr ? segments.offsets[target + 1] : (target + 1) << span_bits;
       if (out == nullptr && !is_within_segment(begin, end)) continue;
 
-      const Value value = team.combine(place.active ? cover(o, place.column, begin, end) : reducer.identity(), reducer);
+      Value value = team.combine(place.active ? cover(o, place.column, begin, end) : reducer.identity(), reducer);
       if (!place.active || team.row() != 0) continue;
       const Index position = place.task * team.width() + place.column;
       if (out == nullptr) {
         nodes[top + 1][position] = value;
       } else {
+        for (int i = 0; averages && begin < end && i < N; ++i)
+          value[i] /= static_cast<typename Reducer::Value>(end - begin);
         out[position] = begin == end ? Pack<T, N>::filled(0) : reducer.finish(value);
       }
     }
@@ -163,14 +166,15 @@ struct Scatter {
 
 template <class T, int N, class Reducer>
 void scatter_packs(Context& context, Reducer reducer, const Slab& source, Extents extents, const Segments& segments,
-                   void* out) {
+                   bool averages, void* out) {
   using Kernel = Scatter<Reducer, T, N>;
   using Value = typename Kernel::Value;
   constexpr Index usual_steps = 8;
   const Index width = extents.inner / N;
   const Slab packs = {source.data, source.outer_stride / N, source.axis_stride / N, source.inner_stride};
-  Kernel kernel = {{reducer},     Team(width, fan_in / usual_steps, warp_size), packs, segments, extents.outer,
-                   extents.length};
+  Kernel kernel = {
+      {reducer}, Team(width, fan_in / usual_steps, warp_size), packs, segments, extents.outer, extents.length,
+      averages};
 
   const Scratch<Value> tree(context.pool(), extents.outer * (extents.length / (fan_in - 1)) * width);
   Value* unused = tree.data();
@@ -241,9 +245,10 @@ class Indexing final : public IndexingKernels {
                void* out) const override {
     visit_wide(dtype, [&]<class T>() {
       visit_packing<pack_size<T>>(inner_word(sizeof(T), source, source_extents, out).is_widest(), [&]<int N>() {
-        if (reduction == Reduction::sum)
-          return scatter_packs<T, N>(context_, Sum<T>{}, source, source_extents, segments, out);
-        scatter_packs<T, N>(context_, Extreme<T>{reduction == Reduction::max}, source, source_extents, segments, out);
+        if (const bool averages = reduction == Reduction::mean; averages || reduction == Reduction::sum)
+          return scatter_packs<T, N>(context_, Sum<T>{}, source, source_extents, segments, averages, out);
+        scatter_packs<T, N>(context_, Extreme<T>{reduction == Reduction::max}, source, source_extents, segments, false,
+                            out);
       });
     });
   }

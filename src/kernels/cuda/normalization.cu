@@ -8,13 +8,6 @@
 namespace weft::kernels::cuda {
 namespace {
 
-template <class T>
-struct Moments {
-  T mean, scale;
-
-  __device__ T normalized(T value) const { return (value - mean) * scale; }
-};
-
 // Columns are counted in packs of N.
 template <class T, int N>
 struct Rows {
@@ -50,13 +43,8 @@ struct Rows {
     return mean_from(total);
   }
 
-  __device__ Moments<T> moments(const Elements* values) const {
-    const auto mean = static_cast<T>(mean_of(values, [](T value) { return value; }));
-    const double variance = mean_of(values, [&](T value) {
-      const double deviation = value - mean;
-      return deviation * deviation;
-    });
-    return {mean, static_cast<T>(1 / std::sqrt(variance + rows.eps))};
+  __device__ RowMoments<T> moments(const Elements* values) const {
+    return {[&](const auto& term) { return mean_of(values, term); }, rows.eps};
   }
 
   NormalizedRows rows;
@@ -73,7 +61,7 @@ struct Normalize {
   __device__ void operator()() const {
     for (const Index number : all.team.items(all.rows.count)) {
       const Elements* values = all.row(number);
-      const Moments<T> moments = all.moments(values);
+      const RowMoments<T> moments = all.moments(values);
       for (const Index column : all.own_columns()) {
         const Elements weight = all.weight(column), bias = all.bias(column);
         Elements x = values[column];
@@ -94,7 +82,7 @@ struct NormalizeBackward {
   __device__ void operator()() const {
     for (const Index number : all.team.items(all.rows.count)) {
       const Elements* values = all.row(number);
-      const Moments<T> moments = all.moments(values);
+      const RowMoments<T> moments = all.moments(values);
       const Index first = number * all.packs;
       double offsets = 0, slopes = 0;
       for (const Index column : all.own_columns()) {

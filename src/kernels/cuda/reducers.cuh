@@ -32,6 +32,47 @@ struct Sum {
   __device__ Result finish(Value value) const { return static_cast<Result>(value); }
 };
 
+// A Summation of floats.
+template <class Out>
+struct SumOfFloats {
+  using Value = double;
+  using Result = Out;
+  Summation summation;
+
+  __device__ Value identity() const { return 0; }
+  __device__ Value lift(float element, Index /*position*/) const {
+    return summation.terms == Summation::Of::squares ? double{element} * element : element;
+  }
+  __device__ Value lift(Value value, Index /*position*/) const { return value; }
+  __device__ Value combine(Value a, Value b) const { return a + b; }
+  __device__ Result finish(Value value) const { return static_cast<Out>(summation.finish(value, 1)); }
+};
+
+// A Summation of doubles. A total is kept at the scale that suits its largest element.
+template <class Out>
+struct SumOfDoubles {
+  struct Value {
+    double total, factor;
+  };
+  using Result = Out;
+  Summation summation;
+
+  __device__ Value identity() const { return {0, 1 / double_shrink}; }
+  __device__ Value lift(double element, Index /*position*/) const {
+    const double size = std::abs(element);
+    const double factor = size > large_double ? double_shrink : size < 1 / large_double ? 1 / double_shrink : 1;
+    const double scaled = element * factor;
+    return {summation.terms == Summation::Of::squares ? scaled * scaled : scaled, factor};
+  }
+  __device__ Value lift(Value value, Index /*position*/) const { return value; }
+  __device__ Value combine(Value a, Value b) const {
+    const Value high = a.factor < b.factor ? a : b, low = a.factor < b.factor ? b : a;
+    const double ratio = low.factor == high.factor ? 1 : low.factor * double_shrink == high.factor ? double_shrink : 0;
+    return {high.total + low.total * ratio * (summation.terms == Summation::Of::squares ? ratio : 1), high.factor};
+  }
+  __device__ Result finish(Value value) const { return static_cast<Out>(summation.finish(value.total, value.factor)); }
+};
+
 template <class T>
 struct Extreme {
   using Value = T;
@@ -73,8 +114,9 @@ struct Norm {
   T sum;  // of exp(element - max); NaN if an element is
 
   __device__ bool is_masked() const { return max == lowest<T> && !fn::is_nan(sum); }
-  __device__ T softmax(T element) const { return is_masked() ? T{0} : std::exp(element - max) / sum; }
-  __device__ T log_softmax(T element) const { return is_masked() ? lowest<T> : element - max - std::log(sum); }
+  __device__ T divisor() const { return sum + (max - max); }  // NaN if an element is +infinity
+  __device__ T softmax(T element) const { return is_masked() ? T{0} : std::exp(element - max) / divisor(); }
+  __device__ T log_softmax(T element) const { return is_masked() ? lowest<T> : element - max - std::log(divisor()); }
   __device__ T logsumexp() const { return max + std::log(sum); }
 };
 

@@ -169,9 +169,18 @@ class Reductions final : public ReductionKernels {
  public:
   explicit Reductions(Context& context) : context_(context) {}
 
+  void sum(Summation summation, DType dtype, Extents extents, const void* in, DType result, void* out) const override {
+    visit_float(result, [&]<class Out>() {
+      if (dtype == DType::float32) return reduce_axis<float>(context_, SumOfFloats<Out>{summation}, extents, in, out);
+      reduce_axis<double>(context_, SumOfDoubles<Out>{summation}, extents, in, out);
+    });
+  }
+
   void reduce(Reduction reduction, DType dtype, Extents extents, const void* in, void* out) const override {
     visit_any(dtype, [&]<class T>() {
-      if (reduction == Reduction::sum) return reduce_axis<T>(context_, Sum<SumOf<T>>{}, extents, in, out);
+      if constexpr (std::is_integral_v<T>) {
+        if (reduction == Reduction::sum) return reduce_axis<T>(context_, Sum<Index>{}, extents, in, out);
+      }
       reduce_axis<T>(context_, Extreme<T>{reduction == Reduction::max}, extents, in, out);
     });
   }

@@ -43,7 +43,10 @@ struct EdgeReader {
   __device__ Loaded load(Id edge, Index pack) const {
     const EdgeOperands& from = in.operands;
     const Id neighbour = from.adjacency.neighbours[edge], slot = slot_of(from.adjacency.slots, edge);
-    Loaded loaded = {as_packs<T, N>(from.neighbour)[at(neighbour, pack)], {}, Values::filled(1), slot};
+    Loaded loaded = {as_packs<T, N>(from.neighbour)[at(neighbour, pack)],
+                     {},
+                     Values::filled(static_cast<T>(from.weights.uniform)),
+                     slot};
     if (F::extra == Extra::of_neighbour) loaded.extra = as_packs<T, N>(from.extra)[at(neighbour, pack)];
     if (F::extra == Extra::of_edge && from.extra != nullptr) loaded.extra = as_packs<T, N>(from.extra)[at(slot, pack)];
     if (F::reads_weight && from.weights.data != nullptr) {

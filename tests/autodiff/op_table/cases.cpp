@@ -63,7 +63,7 @@ std::vector<Route> routes_of(const Row& row) {
     if (is_floating(input.dtype())) input = tape.watch(input);
   }
   const GpuArray result = run(row, inputs);
-  if (is_floating(result.dtype())) tape.pullback({result}, {result});
+  if (is_floating(result.dtype()) && !row.constant) tape.pullback({result}, {result});
   for (const OpCalls& calls : profile.rows()) {
     if (calls.route == Route::composed) return {Route::kernel, Route::composed};
   }

@@ -1,6 +1,10 @@
+#include <cfenv>
 #include <cmath>
 #include <optional>
+#include <set>
+#include <thread>
 
+#include "array/raw.hpp"
 #include "autodiff/op_table/checks.hpp"
 #include "support/test.hpp"
 
@@ -23,7 +27,8 @@ Arrays pull_back(const Row& row, const Hosts& inputs, const Host& cotangent, con
   }
   GpuArray result = run(row, std::move(operands));
   const GpuArray seed = laid_out(cotangent, result.dtype(), tried.layout);
-  if (pass == Pass::on_temporaries) result = std::move(result) + 1;  // must not overwrite what the rule keeps
+  if (row.constant) result = std::move(result) + sum(watched.front()) * 0;  // a tape refuses a constant alone
+  if (pass == Pass::on_temporaries) result = std::move(result) + 1;         // must not overwrite what the rule keeps
   const Gradients found = tape.pullback({result}, {seed});
   EXPECT_TRUE(matches(seed, cotangent)) << "the cotangent changed";
   for (const GpuArray& input : watched) {
@@ -82,6 +87,49 @@ void check_against_float64(const Row& row, const Case& tried, Route route, Pass 
   }
 }
 
+// Each input lies in wrapped memory, which is cleared before the backward pass.
+void check_wrapped_inputs(const Row& row) {
+  const Case tried{5};
+  const Hosts inputs = draw_inputs(row, tried);
+  const Host cotangent = draw_cotangent(row, inputs, tried.layout);
+  const Arrays expected = pull_back(row, inputs, cotangent, tried, Pass::plain);
+  Arrays buffers, operands, watched;
+  Tape tape;
+  for (const GpuArray& input : upload_inputs(row, inputs, tried)) {
+    operands.push_back(wrap(buffer_of(buffers.emplace_back(input))));
+    if (is_floating(input.dtype())) operands.back() = watched.emplace_back(tape.watch(operands.back()));
+  }
+  const GpuArray result = run(row, operands);
+  for (const GpuArray& buffer : buffers) raw::copy_into(buffer, zeros_like(buffer));
+  const Gradients found = tape.pullback({result}, {laid_out(cotangent, result.dtype(), tried.layout)});
+  for (std::size_t i = 0; i < watched.size(); ++i) EXPECT_TRUE(same(found[watched[i]], expected[i])) << "wrapped " << i;
+}
+
+// What another thread computes from a watched input cannot pass for a constant.
+void check_on_another_thread(const Row& row) {
+  Arrays operands = upload_inputs(row, draw_inputs(row, {}), {});
+  Tape tape;
+  GpuArray own = zeros({}), result;
+  for (GpuArray& operand : operands) {
+    if (is_floating(operand.dtype())) own = sum(operand = tape.watch(operand));
+  }
+  std::thread([&] { result = run(row, operands) * 2; }).join();
+  EXPECT_ERROR(TapeError, tape.gradients(sum(result) + own), "another thread");
+}
+
+// On finite inputs that give a finite result. A trap kills the test.
+void check_without_traps(const Row& row) {
+  Arrays operands = upload_inputs(row, draw_inputs(row, {3}), {3});
+  std::feclearexcept(FE_ALL_EXCEPT);  // a flag that an earlier test left would trap at once
+  feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+  {
+    Tape tape;
+    for (GpuArray& operand : operands) operand = is_floating(operand.dtype()) ? tape.watch(operand) : operand;
+    tape.gradients(sum(run(row, operands)));
+  }
+  EXPECT_EQ(fedisableexcept(FE_ALL_EXCEPT), FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+}
+
 // A result that is no float is a constant, which a tape lets through.
 void check_without_gradient(const Row& row) {
   const Hosts inputs = draw_inputs(row, {});
@@ -89,7 +137,7 @@ void check_without_gradient(const Row& row) {
   Tape tape;
   operands[0] = tape.watch(operands[0]);
   const GpuArray total = sum(run(row, operands).to(DType::float32));
-  EXPECT_TRUE(same(tape.gradients(total)[operands[0]], zeros(inputs[0].shape)));
+  EXPECT_TRUE(same(tape.gradients(total + sum(operands[0]) * 0)[operands[0]], zeros(inputs[0].shape)));
 }
 
 }  // namespace
@@ -120,6 +168,10 @@ void check_gradients(const Row& row) {
     check_against_float64(row, {67, DType::float64}, route, Pass::recorded);
     if (testing::Test::HasFailure()) return;
   }
+  if (row.constant) return;
+  check_wrapped_inputs(row);
+  if (!std::set<std::string>{"sign", "floor", "ceil", "round"}.contains(row.op)) check_on_another_thread(row);
+  if (!on_gpu()) check_without_traps(row);
 }
 
 }  // namespace weft::test

@@ -10,16 +10,14 @@ namespace {
 struct Reduction {
   const char* op;
   GpuArray (*all)(const GpuArray&);
-  GpuArray (*one)(const GpuArray&, int, bool);
-  GpuArray (*several)(const GpuArray&, const Axes&, bool);
-  GpuArray (*listed)(const GpuArray&, std::initializer_list<int>, bool);
+  GpuArray (*along)(const GpuArray&, const AxisList&, Keepdims);
   Fold fold;
   Gives gives;
   // The extent of a long reduced axis, which cannot be n for an op that refuses an empty one.
   Index extent = n;
 };
 
-#define REDUCTION(function) #function, function, function, function, function
+#define REDUCTION(function) #function, function, function
 
 void add_rows(Rows& rows, const Reduction& op) {
   const auto add = [&](const Call& call, const Shape& shape, const Axes& axes, bool keepdims) {
@@ -29,11 +27,11 @@ void add_rows(Rows& rows, const Reduction& op) {
   const Index extent = op.extent;
   add({"all axes", [op](Operands& in) { return op.all(in[0]); }}, {extent, 2}, {0, 1}, false);
   add({"a scalar", [op](Operands& in) { return op.all(in[0]); }}, {}, {}, false);
-  add({"the first axis", [op](Operands& in) { return op.one(in[0], 0, false); }}, {extent, 2}, {0}, false);
-  add({"the last axis, kept", [op](Operands& in) { return op.one(in[0], -1, true); }}, {n, 3}, {1}, true);
-  add({"axes apart", [op](Operands& in) { return op.several(in[0], {-1, 0}, false); }}, {2, n, 2}, {0, 2}, false);
-  add({"a middle axis", [op](Operands& in) { return op.listed(in[0], {1}, true); }}, {2, 2, n}, {1}, true);
-  add({"no axes", [op](Operands& in) { return op.listed(in[0], {}, false); }}, {n}, {}, false);
+  add({"the first axis", [op](Operands& in) { return op.along(in[0], 0, false); }}, {extent, 2}, {0}, false);
+  add({"the last axis, kept", [op](Operands& in) { return op.along(in[0], -1, true); }}, {n, 3}, {1}, true);
+  add({"axes apart", [op](Operands& in) { return op.along(in[0], {-1, 0}, false); }}, {2, n, 2}, {0, 2}, false);
+  add({"a middle axis", [op](Operands& in) { return op.along(in[0], {1}, true); }}, {2, 2, n}, {1}, true);
+  add({"no axes", [op](Operands& in) { return op.along(in[0], Axes(), false); }}, {n}, {}, false);
 }
 
 double first_maximum(const Values& values) {

@@ -130,7 +130,7 @@ void add_scatter(Builder& b) {
 }
 
 void add_reduction(Builder& b) {
-  const Named<GpuArray(const GpuArray&, const Axes&, bool)> ops[] = {
+  const Named<GpuArray(const GpuArray&, const AxisList&, Keepdims)> ops[] = {
       {"sum", sum}, {"mean", mean}, {"max", max}, {"min", min}, {"logsumexp", logsumexp}};
   auto op = one_of(b, ops);
   const int x = b.any();
@@ -145,11 +145,11 @@ void add_reduction(Builder& b) {
 }
 
 void add_along_axis(Builder& b) {
-  const Named<GpuArray(const GpuArray&, int)> ops[] = {
+  const Named<GpuArray(const GpuArray&, Axis)> ops[] = {
       {"softmax", softmax},
       {"log_softmax", log_softmax},
       {"cumsum", cumsum},
-      {"roll by 1", [](const GpuArray& x, int axis) { return roll(x, 1, axis); }}};
+      {"roll by 1", [](const GpuArray& x, Axis axis) { return roll(x, 1, axis); }}};
   const auto op = one_of(b, ops);
   const int x = b.with_axes(), axis = b.axis_of(x);
   b.add(op.name, {x}, text("axis ", axis), [=](Arrays& in) { return op.function(in[0], axis); });

@@ -11,13 +11,13 @@ namespace weft {
 enum class Reduce { sum, mean, max, min };
 
 /// NumPy's take: the index's shape replaces `axis`.
-GpuArray gather(const GpuArray& source, const GpuArray& index, int axis = 0);
+GpuArray gather(const GpuArray& source, const GpuArray& index, Axis axis = 0);
 /// The reverse of gather: the axes of `source` that `index` spans, from `axis`, become one of `size`.
 /// A slot that gets nothing is 0, and ties share the gradient. The dtype is kept, except that a sum of booleans or
 /// integers is int64, and their mean is float32.
-GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce = Reduce::sum, int axis = 0);
+GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce = Reduce::sum, Axis axis = 0);
 /// NumPy's take_along_axis: `index` has the rank of `source`, and broadcasts with it on the other axes.
-GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, int axis);
+GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, Axis axis);
 /// The last axis of `index` holds coordinates in the leading axes of `source`.
 GpuArray gather_nd(const GpuArray& source, const GpuArray& index);
 /// The reverse of gather_nd: zeros of `shape`, into which the entries of `source` are reduced at their coordinates.

@@ -9,15 +9,15 @@
 namespace weft {
 
 /// Joins arrays that agree on every other axis.
-GpuArray cat(const Arrays& parts, int axis);
+GpuArray cat(const Arrays& parts, Axis axis);
 /// Joins along axis 0.
 GpuArray vcat(const Arrays& parts);
 /// Joins along axis 1. A vector counts as a column.
 GpuArray hcat(const Arrays& parts);
 /// Joins arrays of one shape along a new axis.
-GpuArray stack(const Arrays& parts, int axis = 0);
+GpuArray stack(const Arrays& parts, Axis axis = 0);
 /// The reverse of cat: views of the given sizes, which add up to the extent of `axis`.
-Arrays split(const GpuArray& x, const std::vector<Index>& sizes, int axis = 0);
+Arrays split(const GpuArray& x, const std::vector<Index>& sizes, Axis axis = 0);
 
 }  // namespace weft
 #pragma GCC visibility pop

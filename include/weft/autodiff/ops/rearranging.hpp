@@ -11,7 +11,7 @@
 namespace weft {
 
 /// Moves elements `shift` places along `axis`. Those that fall off one end come back at the other.
-GpuArray roll(const GpuArray& x, Index shift, int axis);
+GpuArray roll(const GpuArray& x, Index shift, Axis axis);
 
 /// For each axis, how many elements to add before and after it.
 using Padding = std::vector<std::pair<Index, Index>>;
@@ -24,15 +24,15 @@ GpuArray pad(const GpuArray& x, const Padding& padding, PadMode mode);
 /// Lays copies of the whole array side by side. The counts belong to the last axes; further ones add leading axes.
 GpuArray tile(const GpuArray& x, const Shape& counts);
 /// Repeats each entry of `axis` in place: `count` times, or as often as its element of an integer vector says.
-GpuArray repeat(const GpuArray& x, Index count, int axis);
-GpuArray repeat(const GpuArray& x, const GpuArray& counts, int axis);
+GpuArray repeat(const GpuArray& x, Index count, Axis axis);
+GpuArray repeat(const GpuArray& x, const GpuArray& counts, Axis axis);
 
 /// tril zeroes what lies above a diagonal of the last two axes, and triu what lies below. Diagonal 1 is the one above
 /// the main one.
 GpuArray tril(const GpuArray& x, Index diagonal = 0);
 GpuArray triu(const GpuArray& x, Index diagonal = 0);
 /// The elements at (i, i + offset) of two axes, which give way to a new last axis.
-GpuArray diagonal(const GpuArray& x, Index offset = 0, int row_axis = 0, int column_axis = 1);
+GpuArray diagonal(const GpuArray& x, Index offset = 0, Axis row_axis = 0, Axis column_axis = 1);
 
 }  // namespace weft
 #pragma GCC visibility pop

@@ -1,7 +1,7 @@
 // Sorting and counting. Sorts are stable, and NaN counts as the largest value.
 #pragma once
 
-#include "weft/autodiff/ops/reductions.hpp"
+#include "weft/array/gpu_array.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -10,13 +10,9 @@ namespace weft {
 enum class Order { ascending, descending };
 
 /// The values in order along `axis`. Each one's gradient goes back to where it came from.
-GpuArray sort(const GpuArray& x, int axis = -1, Order order = Order::ascending);
-template <class T, detail::NotAnAxis<T> = 0>
-GpuArray sort(const GpuArray&, T) = delete;
+GpuArray sort(const GpuArray& x, Axis axis = -1, Order order = Order::ascending);
 /// The int64 positions along `axis` that sort `x`.
-GpuArray argsort(const GpuArray& x, int axis = -1, Order order = Order::ascending);
-template <class T, detail::NotAnAxis<T> = 0>
-GpuArray argsort(const GpuArray&, T) = delete;
+GpuArray argsort(const GpuArray& x, Axis axis = -1, Order order = Order::ascending);
 
 /// What topk returns.
 struct TopK {
@@ -24,7 +20,7 @@ struct TopK {
   GpuArray values, indices;
 };
 /// The first `k` of a sort, and where they were: the largest, unless the order is ascending.
-TopK topk(const GpuArray& x, Index k, int axis = -1, Order order = Order::descending);
+TopK topk(const GpuArray& x, Index k, Axis axis = -1, Order order = Order::descending);
 
 /// The distinct values, ascending, with all NaNs as one. The gradient goes to each value's first occurrence.
 /// This and the functions below wait for the GPU, to learn the size of their result.

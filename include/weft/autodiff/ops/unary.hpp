@@ -13,7 +13,7 @@ GpuArray abs(GpuArray x);
 GpuArray relu(GpuArray x);
 GpuArray square(GpuArray x);
 
-/// sign, floor, ceil and round keep the dtype too, and their results are constants. The sign of NaN is NaN, and round
+/// sign, floor, ceil and round keep the dtype too, and their gradients are zero. The sign of NaN is NaN, and round
 /// takes halves to even.
 GpuArray sign(GpuArray x);
 GpuArray floor(GpuArray x);

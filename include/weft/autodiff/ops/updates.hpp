@@ -14,11 +14,11 @@ namespace weft {
 [[nodiscard]] GpuArray put(const GpuArray& x, const Subscripts& subscripts, const GpuArray& values);
 [[nodiscard]] GpuArray put(const GpuArray& x, const Subscripts& subscripts, Scalar value);
 /// Replaces a range of one axis.
-[[nodiscard]] GpuArray put_slice(const GpuArray& x, int axis, const Range& range, const GpuArray& values);
-[[nodiscard]] GpuArray put_slice(const GpuArray& x, int axis, const Range& range, Scalar value);
+[[nodiscard]] GpuArray put_slice(const GpuArray& x, Axis axis, const Range& range, const GpuArray& values);
+[[nodiscard]] GpuArray put_slice(const GpuArray& x, Axis axis, const Range& range, Scalar value);
 /// Replaces what take_along_axis(x, index, axis) reads.
-[[nodiscard]] GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, const GpuArray& values, int axis);
-[[nodiscard]] GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, Scalar value, int axis);
+[[nodiscard]] GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, const GpuArray& values, Axis axis);
+[[nodiscard]] GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, Scalar value, Axis axis);
 /// Replaces what gather_nd(x, index) reads. To reduce into zeros instead, see the scatter_nd that takes a shape.
 [[nodiscard]] GpuArray scatter_nd(const GpuArray& x, const GpuArray& index, const GpuArray& values);
 

@@ -19,21 +19,19 @@ GpuArray transpose(const GpuArray& x, const Axes& permutation);
 GpuArray broadcast_to(const GpuArray& x, const Shape& shape);
 /// Python's x[start:stop:step] on `axis`: negative bounds count from the end, and bounds beyond an end are clamped.
 /// A bound of {} is the end of the axis.
-GpuArray slice(const GpuArray& x, int axis, std::optional<Index> start, std::optional<Index> stop, Index step = 1);
+GpuArray slice(const GpuArray& x, Axis axis, std::optional<Index> start, std::optional<Index> stop, Index step = 1);
 /// The elements at one position of `axis`, which is dropped. A negative position counts from the end.
-GpuArray select(const GpuArray& x, int axis, Index position);
+GpuArray select(const GpuArray& x, Axis axis, Index position);
 /// Drops every axis of extent 1.
 GpuArray squeeze(const GpuArray& x);
 /// Drops one axis, whose extent must be 1.
-GpuArray squeeze(const GpuArray& x, int axis);
+GpuArray squeeze(const GpuArray& x, Axis axis);
 /// Adds an axis of extent 1, which is `axis` of the result.
-GpuArray unsqueeze(const GpuArray& x, int axis);
+GpuArray unsqueeze(const GpuArray& x, Axis axis);
 /// Merges the axes from `first` to `last`, both included. It copies where reshape would.
-GpuArray flatten(const GpuArray& x, int first = 0, int last = -1);
+GpuArray flatten(const GpuArray& x, Axis first = 0, Axis last = -1);
 /// Reverses the order along an axis, or along each of several.
-GpuArray flip(const GpuArray& x, int axis);
-GpuArray flip(const GpuArray& x, const Axes& axes);
-GpuArray flip(const GpuArray& x, std::initializer_list<int> axes);
+GpuArray flip(const GpuArray& x, const AxisList& axes);
 /// `x` if it is row-major without gaps, else such a copy.
 GpuArray contiguous(const GpuArray& x);
 /// The same value as a constant.

@@ -1,0 +1,162 @@
+// A result that fits its dtype is not lost on the way.
+#include <cfloat>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "support/test.hpp"
+#include "weft/graph/sparse_ops.hpp"
+#include "weft/nn/clipping.hpp"
+#include "weft/nn/losses.hpp"
+#include "weft/nn/normalization.hpp"
+#include "weft/nn/pooling.hpp"
+
+namespace weft::test {
+namespace {
+
+using Exact = std::vector<long double>;
+
+long double exact_sum(const Exact& terms) { return std::accumulate(terms.begin(), terms.end(), 0.0L); }
+long double exact_mean(const Exact& terms) { return exact_sum(terms) / terms.size(); }
+long double squares_about(const Exact& terms, long double centre) {
+  long double total = 0;
+  for (const long double term : terms) total += (term - centre) * (term - centre);
+  return total;
+}
+
+// Where the exact result fits. `scale` is what the rounding of the terms is relative to.
+void expect_exact(const char* op, const GpuArray& found, long double exact, long double scale) {
+  const bool single = found.dtype() == DType::float32;
+  if (std::abs(exact) > (single ? FLT_MAX : DBL_MAX) * 0.999L) return;
+  const long double error = std::abs(found.item<double>() - exact);
+  EXPECT_LE(error, (single ? 1e-6L : 1e-13L) * scale + 4 * (single ? FLT_TRUE_MIN : DBL_TRUE_MIN))
+      << op << " is not " << exact;
+}
+
+DEVICE_TEST(WholeRange, ReductionsAgreeWithLongDouble) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 160 && !testing::Test::HasFailure(); ++trial) {
+    const DType dtype = float_dtypes.at(trial % 2);
+    const int top = dtype == DType::float32 ? 128 : 1024, bottom = dtype == DType::float32 ? -149 : -1074;
+    const int exponent = trial < 24 ? top : std::uniform_int_distribution(bottom, top)(random);
+    const Index count = trial % 8 < 6 ? 4 * (1 + trial % 3) : 40'000 / (on_gpu() ? 10 : 1);
+    const double lowest = trial % 3 == 0 ? 0.9 : -0.99;
+    Values drawn(count);
+    for (double& value : drawn) value = std::ldexp(std::uniform_real_distribution(lowest, 0.99)(random), exponent);
+    const GpuArray x = make(drawn, {count}, dtype);
+    drawn = values(x);
+    const Exact terms(drawn.begin(), drawn.end());
+    TRACE(count << " of " << dtype << " below 2^" << exponent);
+    const long double size = std::ldexp(1.0L, exponent), centre = exact_mean(terms);
+    const long double variance = squares_about(terms, centre) / count, length = std::sqrt(squares_about(terms, 0));
+    expect_exact("sum", sum(x), exact_sum(terms), size * count);
+    expect_exact("mean", mean(x), centre, size);
+    expect_exact("mean of axes apart", mean(mean(reshape(x, {2, 2, -1}), {0, 2})), centre, size);
+    expect_exact("var", var(x), variance, variance);
+    expect_exact("std", weft::std(x), std::sqrt(variance), std::sqrt(variance));
+    expect_exact("norm", norm(x), length, length);
+  }
+}
+
+DEVICE_TEST(WholeRange, ProductsAgreeWithLongDouble) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 40; ++trial) {
+    const DType dtype = float_dtypes.at(trial % 2);
+    const int reach = dtype == DType::float32 ? 120 : 1000;
+    // The exponents cancel in pairs, which are shuffled apart.
+    Values factors;
+    long double exact = 1;
+    for (int pair = 0; pair < 1 + trial * 2; ++pair) {
+      const int exponent = std::uniform_int_distribution(0, reach)(random);
+      factors.insert(factors.end(), {std::ldexp(1.25, exponent), std::ldexp(-0.75, -exponent)});
+      exact *= -0.9375L;
+    }
+    std::shuffle(factors.begin(), factors.end(), random);
+    const GpuArray x = make(factors, {factors.size()}, dtype);
+    expect_exact("prod", prod(x), exact, std::abs(exact));
+    const GpuArray gradient = grad([](const GpuArray& in) { return prod(in); }, x);
+    expect_exact("its gradient", gradient[0], exact / factors[0], std::abs(exact / factors[0]));
+  }
+}
+
+DEVICE_TEST(WholeRange, OfSingleCases) {
+  EXPECT_TRUE(holds(weft::std(array({1e30F, -1e30F})), {}, {1e30}, 1e-6));
+  EXPECT_TRUE(holds(var(array({1e8F, 1e8F + 8})), {}, {16}));
+  EXPECT_TRUE(holds(prod(array({1e30F, 1e-30F, 1e30F, 1e-30F})), {}, {1}, 1e-6));
+  EXPECT_TRUE(holds(prod(array({1e300, 1e300, 1e300, 1e300, 1e300, 0.0})), {}, {0}));
+  EXPECT_TRUE(holds(prod(full({9}, 1e300, DType::float64)), {}, {inf}));
+  EXPECT_TRUE(holds(sum(array({1e308, 1e308, -1e308})), {}, {1e308}));
+  EXPECT_TRUE(
+      holds(sum(array({3e38F, 3e38F, -3e38F, -2e38F}, {2, 1, 2}) * ones({2, 1}), {0, 2}), {2}, {1e38, 1e38}, 1e-6));
+  EXPECT_TRUE(holds(nn::mse_loss(array({3e19F, 0.0F, 0.0F}), zeros({3})), {}, {3e38}, 1e-6));
+  EXPECT_TRUE(holds(nn::l1_loss(array({1700000001}), array({1700000003})), {}, {2}));
+  EXPECT_TRUE(holds(edge_softmax(Graph(1, array({0, 0}), array({0, 0})), array({1700000000, 1700000001})), {2},
+                    {0.26894142, 0.73105858}, 1e-6));
+}
+
+DEVICE_TEST(WholeRange, OfClipping) {
+  for (const DType dtype : float_dtypes) {
+    for (const double size : {1e19, 8e37}) {
+      const Parameter w(zeros({2}, dtype));
+      const Gradients gradients({w}, {make({3 * size, 4 * size}, {2}, dtype)});
+      EXPECT_TRUE(holds(nn::clip_grad_norm(gradients, 1)[w], {2}, {0.6, 0.8}, 1e-6));
+    }
+  }
+  const Parameter w(zeros({2}));
+  EXPECT_NEAR(nn::grad_norm(Gradients({w}, {array({3e-30F, 4e-30F})})).item<double>(), 5e-30, 1e-35);
+}
+
+DEVICE_TEST(WholeRange, OfMeansOverEdgesAndWindows) {
+  const GpuArray x = full({3, 1}, 3e38), ids = zeros({3}, DType::int64);
+  const Graph star = Graph::bipartite(3, 1, arange(3), ids);
+  for (const Route route : both_routes) {
+    const OnRoute scope(route);
+    for (const GpuArray& y :
+         {aggregate(star, x, Reduce::mean), aggregate(star, x, ones({3}), Reduce::mean),
+          aggregate_edges(star, x, Reduce::mean), pool(x, ids, 1, Reduce::mean), nn::AvgPool1d(3)(transpose(x))}) {
+      EXPECT_TRUE(holds(y, {1, 1}, {3e38}, 1e-6));
+    }
+  }
+}
+
+DEVICE_TEST(WholeRange, ASumAtAHubDoesNotDrift) {
+  const Index count = 1'000'000;
+  const Graph star = Graph::bipartite(count, 1, arange(count), zeros({count}, DType::int64));
+  EXPECT_TRUE(holds(aggregate(star, full({count, 1}, 0.1)), {1, 1}, {100'000}, 1e-5));
+}
+
+DEVICE_TEST(WholeRange, OfNorms) {
+  for (const Route route : both_routes) {
+    for (const DType dtype : float_dtypes) {
+      TRACE(dtype << ", " << route_name(route));
+      const OnRoute scope(route);
+      nn::BatchNorm batch(1);
+      nn::LayerNorm layer(6);
+      batch.to(dtype);
+      layer.to(dtype);
+      const double large = dtype == DType::float32 ? 1e30 : 1e300;
+      for (const double value : {101325.3, 0.1 * large}) {
+        EXPECT_TRUE(holds(batch(full({1000, 1}, value, dtype)), {1000, 1}, Values(1000, 0)));
+        EXPECT_TRUE(holds(layer(full({6}, value, dtype)), {6}, Values(6, 0)));
+      }
+      const Values signs{1, -1, 1, 1, -1, -1};
+      const GpuArray x = make(signs, {6}, dtype) * large;
+      EXPECT_TRUE(holds(batch(unsqueeze(x, 1)), {6, 1}, signs, 1e-6));
+      EXPECT_TRUE(holds(layer(x), {6}, signs, 1e-6));
+    }
+  }
+}
+
+DEVICE_TEST(WholeRange, ASoftmaxWithInfinityIsNotANumber) {
+  const GpuArray x = make({inf, 100, 0}, {3}, DType::float32);
+  for (const Route route : both_routes) {
+    const OnRoute scope(route);
+    EXPECT_TRUE(holds(softmax(x), {3}, Values(3, not_a_number)));
+    EXPECT_TRUE(holds(log_softmax(x), {3}, Values(3, not_a_number)));
+    EXPECT_TRUE(holds(logsumexp(x), {}, {inf}));
+    EXPECT_TRUE(holds(edge_softmax(Graph(1, array({0, 0, 0}), array({0, 0, 0})), x), {3}, Values(3, not_a_number)));
+  }
+}
+
+}  // namespace
+}  // namespace weft::test
