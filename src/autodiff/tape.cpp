@@ -84,6 +84,13 @@ inline std::span<const std::shared_ptr<Recording>> visible_tapes() {
   return std::span(thread.tapes).subspan(hidden);
 }
 
+bool is_on_visible_tape(raw::Identity identity) {
+  for (const auto& tape : visible_tapes()) {
+    if (tape->trace->slot_of(identity) != untracked) return true;
+  }
+  return false;
+}
+
 // Appends the inputs' slots, unless the trace tracks none of them.
 bool append_inputs(Trace& trace, std::span<const raw::Provenance> inputs) {
   bool any = false;
@@ -118,7 +125,8 @@ bool is_tracked_elsewhere(const raw::Provenance& array) {
 void pass_marks(std::span<const raw::Provenance> inputs, std::span<const GpuArray> outputs,
                 std::vector<detail::Mark> marks = {}) {
   const auto& thread = per_thread<ThreadTapes>();
-  if (!thread.horizons.empty() && visible_tapes().empty()) return;  // NoTape makes constants for every thread
+  // NoTape makes constants for every thread. The list of tapes must stay as it is, since `record` is walking it.
+  if (!thread.horizons.empty() && (thread.tapes.empty() || thread.tapes.back()->serial < thread.horizon())) return;
   for (const raw::Provenance& input : inputs) {
     if (input.marks) marks.insert(marks.end(), input.marks->list.begin(), input.marks->list.end());
     if (is_tracked_elsewhere(input)) marks.push_back({input.identity, thread.identity, all_tapes().started});
@@ -162,12 +170,7 @@ std::vector<std::shared_ptr<Trace>> detail::visible_traces() {
   return traces;
 }
 
-bool is_tracked(const raw::Provenance& array) {
-  for (const auto& tape : visible_tapes()) {
-    if (tape->trace->slot_of(array.identity) != untracked) return true;
-  }
-  return false;
-}
+bool is_tracked(const raw::Provenance& array) { return array.thread != 0 && is_on_visible_tape(array.identity); }
 
 bool needs_record(const GpuArray& x) { return is_tracked(x) || has_marks_to_pass(raw::provenance(x)); }
 
@@ -176,8 +179,8 @@ GpuArray renamed(const GpuArray& x) {
 }
 
 GpuArray constant_in(raw::Identity source, GpuArray value) {
+  if (!is_on_visible_tape(source) || !is_floating(value.dtype())) return value;
   const std::array inputs{raw::provenance(value), raw::Provenance{source}};
-  if (!is_tracked(inputs[1]) || !is_floating(value.dtype())) return value;
   value = raw::detached(std::move(value));
   record(inputs, {&value, 1}, [](Step& step) { step.give(0, step.take()); });
   return value;
@@ -207,10 +210,13 @@ GpuArray passed_through(const GpuArray& x) {
 }
 
 void record(std::span<const raw::Provenance> inputs, std::span<const GpuArray> outputs, Rule rule) {
-  if (std::any_of(inputs.begin(), inputs.end(), has_marks_to_pass)) [[unlikely]] {
-    pass_marks(inputs, outputs);
-  }
   const auto tapes = visible_tapes();
+  const raw::Identity thread = tapes.empty() ? 0 : tapes.front()->thread;  // spares most ops a thread-local read
+  for (const raw::Provenance& input : inputs) {
+    if (input.marks == nullptr && (input.thread == thread || !is_tracked_elsewhere(input))) continue;
+    pass_marks(inputs, outputs);
+    break;
+  }
   for (const auto& tape : tapes) {
     Trace& trace = *tape->trace;
     if (!append_inputs(trace, inputs)) continue;

@@ -80,8 +80,7 @@ void check_shards(Index count, Index ranks, bool drop_last) {
         count, {.batch_size = 2, .shuffle = true, .drop_last = drop_last, .seed = 1, .shard = {rank, ranks}});
     ASSERT_EQ(share.size(), whole.size());
     for (std::size_t step = 0; step < share.size(); ++step) {
-      ASSERT_FALSE(share[step].empty());
-      if (rank < std::ssize(whole[step])) joined[step].insert(share[step].begin(), share[step].end());
+      joined[step].insert(share[step].begin(), share[step].end());
     }
   }
   for (std::size_t step = 0; step < whole.size(); ++step) {

@@ -96,7 +96,7 @@ CPU_TEST(Pipeline, MayBeMovedAndDestroyedDuringAPass) {
 
 CPU_TEST(Pipeline, GivesEachBatchARandomStreamAndLeavesTheCallersAlone) {
   const auto noise = [](double sum) { return sum + rand({}).item<double>(); };
-  const auto once = numbers(2).then([](Index) { return 0.0; }).then(noise);
+  auto once = numbers(2).then([](Index) { return 0.0; }).then(noise);
   seed(4);
   const double expected = noise(0);
   seed(4);
@@ -104,6 +104,7 @@ CPU_TEST(Pipeline, GivesEachBatchARandomStreamAndLeavesTheCallersAlone) {
   EXPECT_EQ(noise(0), expected);
   EXPECT_NE(first[1], first[0]);
   EXPECT_NE(twice[0], 2 * first[0]);
+  once.set_epoch(0);
   EXPECT_EQ(all_of(once.prefetch().then(noise)), twice);
 }
 
