@@ -6,7 +6,8 @@
 namespace weft::io {
 
 inline constexpr Index most_npy_header_bytes = 1 << 16;
-inline constexpr Index most_safetensors_header_bytes = 100'000'000;  // the format's own limit
+inline constexpr Index most_safetensors_header_bytes = 100'000'000;                     // the format's own limit
+inline constexpr Index most_safetensors_depth = 128, most_safetensors_items = 1 << 16;  // of one field
 
 // No deflate stream does better: it takes two bits for a run of 258 bytes.
 inline constexpr Index most_inflation = 1032;

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <bit>
 #include <cerrno>
 #include <memory>
 #include <system_error>
@@ -72,15 +71,14 @@ void MappedNpy::check_unchanged() const {
   if (now.st_size > file_.size() || now.st_mtim.tv_sec != modified_.tv_sec ||
       now.st_mtim.tv_nsec != modified_.tv_nsec ||
       !std::equal(header_bytes_.begin(), header_bytes_.end(), static_cast<const char*>(mapping_.get()))) {
-    fail<IoError>("{}: the file was rewritten while it was mapped; add it again, and replace it by renaming",
+    fail<IoError>("{}: the file was rewritten or touched while it was mapped; add it to the store again",
                   file_.context());
   }
 }
 
 bool MappedNpy::is_native() const {
   // A stored bool may be any byte, so it is not among these.
-  const std::string order = std::endian::native == std::endian::little ? "<" : ">";
-  const std::string known[] = {"|u1", order + "i4", order + "i8", order + "f4", order + "f8"};
+  const std::string known[] = {"|u1", "<i4", "<i8", "<f4", "<f8"};
   return std::count(std::begin(known), std::end(known), header_.descr) > 0 && !header_.fortran_order &&
          reinterpret_cast<std::uintptr_t>(raw::data(bytes_)) % element_bytes_ == 0;
 }

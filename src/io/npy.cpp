@@ -1,9 +1,8 @@
 #include "weft/io/npy.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
-#include <string_view>
+#include <numeric>
 #include <vector>
 
 #include "array/raw.hpp"
@@ -15,21 +14,12 @@
 
 namespace weft {
 namespace io {
-namespace {
 
-constexpr Index chunk_bytes = 1 << 18;
-
-const StoredType& stored_type_of(const ByteStream& in, std::string_view descr) {
-  const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (const StoredType* type = find_stored_type(&StoredType::code, code)) return *type;
-  fail<FormatError>("{}: dtype '{}' is not supported: only bool, the integers, and float16, 32 and 64 are", in.context,
-                    descr);
-}
-
-// A vector on the CPU. It grows only as elements arrive, so that a header's claim alone allocates nothing.
+// The vector grows only as elements arrive, so that a header's claim alone allocates nothing.
 GpuArray read_elements(const ByteStream& in, const NpyHeader& header, const StoredType& type) {
+  constexpr Index chunk_bytes = 1 << 18;
   const Index count = size_of(header.shape), chunk_size = chunk_bytes / type.bytes;
-  const bool swapped = header.descr.front() == (std::endian::native == std::endian::little ? '>' : '<');
+  const bool swapped = header.descr.front() == '>';
   const auto refuse_as_short = [&](Index held) {
     fail<FormatError>("{}: shape {} of dtype '{}' takes {} bytes, but it holds only {}", in.context, header.shape,
                       header.descr, count * type.bytes, held);
@@ -54,38 +44,29 @@ GpuArray read_elements(const ByteStream& in, const NpyHeader& header, const Stor
       std::reverse(&chunk[i * type.bytes], &chunk[i * type.bytes] + type.bytes);
     type.widen(chunk.data(), size, raw::data<std::byte>(elements) + done_bytes);
   }
-  if (std::byte more = {}; in.read(&more, 1) > 0) {
-    fail<FormatError>("{}: it holds more than the one array of shape {} that its header describes", in.context,
-                      header.shape);
-  }
+  const auto bounds = raw::host_bounds(raw::data(elements), count, type.dtype);
+  if (type.code == "u8" && bounds && bounds->low < 0)
+    fail<FormatError>("{}: the uint64 value {} does not fit int64", in.context,
+                      static_cast<std::uint64_t>(bounds->low));
+  raw::set_bounds(elements, bounds);
   return elements;
 }
-
-raw::Layout layout_of(const NpyHeader& header) {
-  raw::Layout layout = {header.shape, dense_strides(header.shape)};
-  Index stride = 1;
-  for (int axis = 0; header.fortran_order && axis < header.shape.ndim(); ++axis) {
-    layout.strides[axis] = stride;
-    stride *= header.shape[axis];
-  }
-  return layout;
-}
-
-}  // namespace
 
 GpuArray read_npy(const ByteStream& in, Device device) { return read_npy(in, read_npy_header(in), device); }
 
 GpuArray read_npy(const ByteStream& in, const NpyHeader& header, Device device) {
-  const StoredType& type = stored_type_of(in, header.descr);
-  const GpuArray elements = read_elements(in, header, type);
-  const auto bounds = raw::host_bounds(raw::data(elements), elements.size(), elements.dtype());
-  if (type.code == "u8" && bounds && bounds->low < 0) {
-    fail<FormatError>("{}: the uint64 value {} does not fit int64", in.context,
-                      static_cast<std::uint64_t>(bounds->low));
-  }
-  GpuArray array = raw::dense(raw::view(raw::transfer(elements, device), layout_of(header)));
-  if (bounds) raw::set_bounds(array, bounds);
-  return array;
+  const StoredType* type = find_npy_type(header.descr);
+  if (type == nullptr)
+    fail<FormatError>("{}: dtype '{}' is not supported: only bool, the integers, and float16, 32 and 64 are",
+                      in.context, header.descr);
+  const GpuArray elements = raw::transfer(read_elements(in, header, *type), device);
+  if (std::byte more = {}; in.read(&more, 1) > 0)
+    fail<FormatError>("{}: it holds more than the one array of shape {} that its header describes", in.context,
+                      header.shape);
+  raw::Layout layout = {header.shape, dense_strides(header.shape)};
+  if (header.fortran_order)
+    std::exclusive_scan(header.shape.begin(), header.shape.end(), layout.strides.begin(), Index{1}, std::multiplies());
+  return raw::dense(raw::view(elements, layout));
 }
 
 NpyBytes::NpyBytes(const GpuArray& array)

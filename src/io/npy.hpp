@@ -5,11 +5,14 @@
 
 #include "base/export.hpp"
 #include "io/npy_header.hpp"
+#include "io/stored_types.hpp"
 #include "weft/array/gpu_array.hpp"
 
 namespace weft::io {
 
 // Reads `in` to its end.
+// The elements that the header describes, as a vector on the CPU.
+GpuArray read_elements(const ByteStream& in, const NpyHeader& header, const StoredType& type);
 GpuArray read_npy(const ByteStream& in, Device device);
 // The same, from the first element.
 GpuArray read_npy(const ByteStream& in, const NpyHeader& header, Device device);

@@ -1,7 +1,6 @@
 #include "io/npy_header.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <optional>
 #include <string_view>
@@ -9,6 +8,8 @@
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "io/limits.hpp"
+#include "io/other_formats.hpp"
+#include "io/stored_types.hpp"
 
 namespace weft::io {
 namespace {
@@ -22,6 +23,7 @@ class Parser {
   Parser(std::string_view text, const std::string& context) : text_(text), rest_(text), context_(context) {}
 
   NpyHeader header() {
+    if (text_.find('[') != std::string_view::npos) return {"structured", false, {}};  // a list of fields as descr
     std::optional<std::string> descr;
     std::optional<bool> fortran_order;
     std::optional<Shape> shape;
@@ -29,7 +31,6 @@ class Parser {
       const std::string key = quoted();
       expect(":");
       if (key == "descr" && !descr) {
-        if (take("[")) fail<FormatError>("{}: structured dtypes are not supported", context_);
         descr = quoted();
       } else if (key == "fortran_order" && !fortran_order) {
         fortran_order = truth();
@@ -102,11 +103,7 @@ class Parser {
       take("L");  // Python 2's long integers
       shape.push_back(extent);
     });
-    try {
-      checked_size(context_.c_str(), shape);
-    } catch (const ShapeError& error) {
-      throw FormatError(error.what());
-    }
+    stored_size(context_, shape);
     return shape;
   }
 
@@ -114,50 +111,48 @@ class Parser {
   const std::string& context_;
 };
 
-std::string read_header_bytes(const ByteStream& in, Index count) {
-  std::string bytes(count, '\0');
-  if (in.read(bytes.data(), count) < count) fail<FormatError>("{}: it ends inside its header", in.context);
-  return bytes;
-}
-
-Index read_little_endian(const ByteStream& in, int bytes) {
-  Index value = 0;
-  for (int i = 0; i < bytes; ++i) value |= Index{static_cast<unsigned char>(read_header_bytes(in, 1)[0])} << (8 * i);
-  return value;
-}
-
-std::string descr_of(DType dtype) {
-  if (element_size(dtype) == 1) return dtype == DType::boolean ? "|b1" : "|u1";
-  const char order = std::endian::native == std::endian::little ? '<' : '>';
-  return fmt::format("{}{}{}", order, is_floating(dtype) ? 'f' : 'i', element_size(dtype));
-}
-
 }  // namespace
+
+Index stored_size(const std::string& context, const Shape& shape) try {
+  return checked_size(context.c_str(), shape);
+} catch (const ShapeError& error) {
+  throw FormatError(error.what());
+}
 
 NpyHeader read_npy_header(const ByteStream& in) {
   std::string start(magic.size(), '\0');
   in.read(start.data(), std::ssize(start));
   if (start != magic) {
-    const char* advice = start.starts_with("PK") ? " but a zip archive, as load_npz reads" : "";
-    fail<FormatError>("{}: it is not a .npy file{}", in.context, advice);
+    start.resize(telling_bytes);
+    in.read(start.data() + magic.size(), telling_bytes - std::ssize(magic));
+    refuse_other_format(in.context, start);
+    fail<FormatError>("{}: it is not a .npy file", in.context);
   }
-  const Index major = read_little_endian(in, 1), minor = read_little_endian(in, 1);
+  const auto read = [&](void* bytes, Index count) {
+    if (in.read(bytes, count) < count) fail<FormatError>("{}: it ends inside its header", in.context);
+  };
+  Index major = 0, minor = 0, length = 0;
+  read(&major, 1);
+  read(&minor, 1);
   if (major < 1 || major > 3 || minor != 0) {
     fail<FormatError>("{}: format version {}.{} is none of 1.0, 2.0 and 3.0", in.context, major, minor);
   }
   const int length_bytes = major == 1 ? 2 : 4;
-  const Index length = read_little_endian(in, length_bytes);
+  read(&length, length_bytes);
   if (length > most_npy_header_bytes) {
     fail<FormatError>("{}: its header of {} bytes is over the limit of {}", in.context, length, most_npy_header_bytes);
   }
-  NpyHeader header = Parser(read_header_bytes(in, length), in.context).header();
+  std::string text(length, '\0');
+  read(text.data(), length);
+  NpyHeader header = Parser(text, in.context).header();
   header.bytes = std::ssize(magic) + 2 + length_bytes + length;
   return header;
 }
 
 std::string npy_header(DType dtype, const Shape& shape) {
   const std::string tuple = shape.ndim() == 1 ? fmt::format("({},)", shape[0]) : fmt::format("{}", shape);
-  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}", descr_of(dtype), tuple);
+  const std::string descr = (element_size(dtype) == 1 ? "|" : "<") + std::string(stored_type_for(dtype).code);
+  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}", descr, tuple);
   const std::size_t prefix = magic.size() + 4;
   text.resize(ceil_div(static_cast<Index>(prefix + text.size() + 1), data_alignment) * data_alignment - prefix, ' ');
   text.back() = '\n';

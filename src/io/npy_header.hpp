@@ -33,7 +33,9 @@ struct NpyHeader {
 
 // Reads up to the first element. The shape is one that an array can have.
 NpyHeader read_npy_header(const ByteStream& in);
-// For row-major elements in this machine's byte order.
+// For row-major elements that are little-endian.
 WEFT_EXPORT std::string npy_header(DType dtype, const Shape& shape);
+// The number of elements. One too large for an array is the file's fault.
+Index stored_size(const std::string& context, const Shape& shape);
 
 }  // namespace weft::io

@@ -14,6 +14,8 @@
 #include "base/names.hpp"
 #include "io/limits.hpp"
 #include "io/npy.hpp"
+#include "io/other_formats.hpp"
+#include "io/stored_types.hpp"
 #include "weft/io/npy.hpp"
 
 namespace weft {
@@ -37,7 +39,6 @@ using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
   throw FormatError(message);
 }
 
-// What zip_open or zip_fdopen gave.
 Archive opened(const std::string& context, zip_t* archive, int code) {
   if (archive != nullptr) return {archive, zip_discard};
   zip_error_t error;
@@ -154,6 +155,9 @@ void write_entries(const AtomicFile& file, const Fields& arrays) {
 
 NpzReader::NpzReader(const char* op, const std::string& path) : file_(op, path), archive_(nullptr, zip_discard) {
   if (file_.size() == 0) fail<FormatError>("{}: Not a zip archive: it is empty, or not a regular file", context());
+  std::string start(telling_bytes, '\0');
+  start.resize(file_.read(start.data(), telling_bytes));
+  if (!start.starts_with("PK") || start.find("/data.pkl") < telling_bytes / 4) refuse_other_format(context(), start);
   archive_ = open_for_reading(file_);
   Index room = file_.size();
   for (Index position = 0; position < zip_get_num_entries(archive_.get(), 0); ++position) {
@@ -161,10 +165,12 @@ NpzReader::NpzReader(const char* op, const std::string& path) : file_(op, path),
     if (zip_stat_index(archive_.get(), position, 0, &entry) < 0) fail_in_zip(context(), zip_get_error(archive_.get()));
     std::string name = entry.name;
     if (name.ends_with('/') && entry.size == 0) continue;  // a folder
-    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+    const bool is_npy = name.ends_with(suffix) && !name.starts_with("__MACOSX/");
+    if (is_npy) name.resize(name.size() - suffix.size());
     const std::string entry_context = fmt::format("{}, entry '{}'", context(), entry.name);
     check_sizes(entry_context, entry, room);
-    const Entry found{position, static_cast<Index>(entry.comp_size), static_cast<Index>(entry.size), entry_context};
+    const Entry found{position, static_cast<Index>(entry.comp_size), static_cast<Index>(entry.size), entry_context,
+                      is_npy};
     room -= found.size_on_disk;
     if (!entries_.emplace(name, found).second)
       fail<FormatError>("{}: an earlier entry has the same name", entry_context);
@@ -194,14 +200,23 @@ ByteStream NpzReader::open(const std::string& name) const {
 
 GpuArray NpzReader::read(const std::string& name, Device device) const { return read_npy(open(name), device); }
 
+bool NpzReader::is_array(const std::string& name) const {
+  const ByteStream in = open(name);
+  std::string piece(1 << 16, '\0');
+  in.read(piece.data(), std::ssize(piece));
+  const bool is_npy = entries_.at(name).is_npy || piece.starts_with("\x93NUMPY");
+  if (is_npy && find_npy_type(read_npy_header(open(name)).descr) != nullptr) return true;
+  while (in.read(piece.data(), std::ssize(piece)) > 0) continue;  // the checksum tells a damaged array from text
+  return false;
+}
+
 std::optional<std::string> NpzReader::sparse_format() const {
   if (!contains("format") || !contains("shape") || !contains("data")) return std::nullopt;
   const ByteStream in = open("format");
   const NpyHeader header = read_npy_header(in);
   if (header.shape.ndim() != 0 || header.descr.find_first_of("SU") == std::string::npos) return std::nullopt;
   std::string text(longest_format, '\0');
-  Index size = 0;
-  while (const Index got = in.read(text.data() + size, longest_format - size)) size += got;
+  in.read(text.data(), longest_format);
   // The letters are ASCII, so in NumPy's UTF-32 the other bytes are zeros.
   std::erase(text, '\0');
   return text;
@@ -226,7 +241,19 @@ Fields load_npz(const std::string& path, Device device) {
   if (archive.sparse_format())
     fail<FormatError>("{}: it holds a sparse matrix of SciPy's, which load_sparse_npz reads", archive.context());
   Fields arrays;
-  for (const std::string& name : archive.names()) arrays.emplace(name, archive.read(name, device));
+  for (const std::string& name : archive.names()) {
+    if (archive.is_array(name)) arrays.emplace(name, archive.read(name, device));
+  }
+  if (arrays.empty() && !archive.names().empty())
+    fail<FormatError>("{}: it is a zip archive without an array of real numbers; unzip it, or convert its entries",
+                      archive.context());
+  return arrays;
+}
+
+Fields load_npz(const std::string& path, const std::vector<std::string>& names, Device device) {
+  const io::NpzReader archive("load_npz", path);
+  Fields arrays;
+  for (const std::string& name : names) arrays.emplace(name, archive.read(name, device));
   return arrays;
 }
 

@@ -25,6 +25,8 @@ class NpzReader {
   // Sorted, and without the suffix.
   std::vector<std::string> names() const;
   bool contains(const std::string& name) const { return entries_.contains(name); }
+  // Whether the entry is an array of a dtype that Weft has a place for.
+  bool is_array(const std::string& name) const;
   GpuArray read(const std::string& name, Device device) const;
   // Such as "csr", if scipy.sparse.save_npz wrote the archive.
   std::optional<std::string> sparse_format() const;
@@ -33,6 +35,7 @@ class NpzReader {
   struct Entry {
     Index position, size_on_disk, size;
     std::string context;
+    bool is_npy;  // by its name
   };
 
   ByteStream open(const std::string& name) const;

@@ -1,44 +1,27 @@
 #include "weft/io/safetensors.hpp"
 
-#include <algorithm>
-#include <cstdint>
+#include <unistd.h>
 
 #include "array/raw.hpp"
 #include "base/fail.hpp"
+#include "io/npy.hpp"
 #include "io/safetensors.hpp"
 
 namespace weft {
 namespace io {
-namespace {
-
-constexpr Index chunk_size = 1 << 15;
-
-GpuArray read_array(InputFile& file, const SafetensorsEntry& entry) {
-  const StoredType& type = *entry.type;
-  GpuArray array = raw::empty(file.context().c_str(), entry.shape, type.dtype, Device::cpu());
-  std::vector<std::byte> chunk(std::min(array.size(), chunk_size) * type.bytes);
-  for (Index done = 0; done < array.size(); done += chunk_size) {
-    const Index size = std::min(chunk_size, array.size() - done);
-    if (file.read(chunk.data(), size * type.bytes) < size * type.bytes) {
-      fail<FormatError>("{}: it ends within '{}'", file.context(), entry.name);
-    }
-    type.widen(chunk.data(), size, raw::data<std::byte>(array) + done * element_size(type.dtype));
-  }
-  const auto bounds = raw::host_bounds(raw::data(array), array.size(), array.dtype());
-  if (type.tag == "U64" && bounds && bounds->low < 0) {
-    fail<FormatError>("{}: the value {} in '{}' does not fit int64", file.context(),
-                      static_cast<std::uint64_t>(bounds->low), entry.name);
-  }
-  raw::set_bounds(array, bounds);
-  return array;
-}
-
-}  // namespace
 
 Fields read_safetensors_arrays(InputFile& file, const SafetensorsHeader& header, Device device) {
+  const auto read = [&](void* bytes, Index count) { return file.read(bytes, count); };
   Fields arrays;
-  for (const SafetensorsEntry& entry : header.entries)
-    arrays[entry.name] = raw::transfer(read_array(file, entry), device);
+  for (const SafetensorsEntry& entry : header.entries) {
+    if (entry.type == nullptr) {
+      lseek(file.descriptor(), entry.end - entry.begin, SEEK_CUR);
+      continue;
+    }
+    const ByteStream in{fmt::format("{}, entry '{:.200}'", file.context(), entry.name), read, entry.end - entry.begin};
+    const GpuArray elements = read_elements(in, {std::string(entry.type->tag), false, entry.shape}, *entry.type);
+    arrays[entry.name] = raw::transfer(raw::reshape(elements, entry.shape), device);
+  }
   return arrays;
 }
 

@@ -1,131 +1,68 @@
 #include "io/safetensors_header.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
-#include <limits>
+#include <functional>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "io/limits.hpp"
+#include "io/npy_header.hpp"
+#include "io/other_formats.hpp"
 
 namespace weft::io {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
 
 using Json = nlohmann::json;
 
 constexpr Index length_bytes = sizeof(std::uint64_t);
 constexpr std::string_view metadata_name = "__metadata__";
 
-// Takes the parser's events, and stops at the first that the format does not allow. So no tree is built, however the
-// text nests, and a name that comes twice is seen.
-class HeaderReader {
- public:
-  explicit HeaderReader(const std::string& context) : context_(context) {}
-  SafetensorsHeader header;
+[[noreturn]] void refuse_header(const std::string& context, const std::string& reason) {
+  fail<FormatError>("{}: the header is wrong: {}", context, reason);
+}
 
-  bool start_object(std::size_t /*size*/) {
-    expect(depth_ < in_entry);
-    ++depth_;
-    return true;
+// Before a tree is built, whose every level and number takes many times the memory of its text.
+void check_limits(const std::string& context, std::string_view text) {
+  Index depth = 0, items = 0;
+  bool is_quoted = false;
+  for (std::size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+    const char c = text[at];
+    if (c == '\0') refuse_header(context, "it is not valid JSON");  // the parser would take it for the end
+    if (is_quoted ^= c == '"'; is_quoted) continue;
+    depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    items = depth > 2 ? items + (c == ',') : 0;
+    if (depth > most_safetensors_depth || items > most_safetensors_items)
+      refuse_header(context, fmt::format("a field is over the limit of {} levels or {} items", most_safetensors_depth,
+                                         most_safetensors_items));
   }
+}
 
-  bool key(std::string& text) {
-    if (!(depth_ == in_header ? names_ : fields_).insert(text).second)
-      refuse(fmt::format("'{:.200}' comes twice", text));
-    if (depth_ == in_header) {
-      entry_ = {std::move(text)};
-      fields_.clear();
-      field_.clear();
-    } else {
-      field_ = std::move(text);
-    }
-    return true;
-  }
-
-  bool end_object() {
-    if (--depth_ == outside || in_metadata()) return true;
-    if (fields_.size() != 3) refuse(fmt::format("'{:.200}' needs a dtype, a shape and data_offsets", entry_.name));
-    header.entries.push_back(entry_);
-    return true;
-  }
-
-  bool string(std::string& text) {
-    expect(depth_ == in_entry && (in_metadata() || field_ == "dtype"));
-    if (in_metadata()) {
-      header.metadata[field_] = std::move(text);
-    } else if (entry_.type = find_stored_type(&StoredType::tag, text); entry_.type == nullptr) {
-      refuse(
-          fmt::format("'{:.200}' has dtype '{:.20}', but only BOOL, the integers, F16, BF16, F32 and F64 are supported",
-                      entry_.name, text));
-    }
-    return true;
-  }
-
-  bool start_array(std::size_t /*size*/) {
-    expect(depth_ == in_entry && !in_metadata() && (field_ == "shape" || field_ == "data_offsets"));
-    numbers_.clear();
-    ++depth_;
-    return true;
-  }
-
-  bool number_unsigned(std::uint64_t number) {
-    expect(depth_ == in_list && number <= std::numeric_limits<Index>::max());
-    if (std::ssize(numbers_) == max_rank) {
-      refuse(fmt::format("the {} of '{:.200}' has over {} numbers", field_, entry_.name, max_rank));
-    }
-    numbers_.push_back(static_cast<Index>(number));
-    return true;
-  }
-
-  bool end_array() {
-    if (field_ == "shape") {
-      entry_.shape = numbers_;
-    } else {
-      expect(numbers_.size() == 2);
-      entry_.begin = numbers_[0];
-      entry_.end = numbers_[1];
-    }
-    --depth_;
-    return true;
-  }
-
-  bool null() { return expect(depth_ == in_header && in_metadata()); }
-  bool boolean(bool /*value*/) { return expect(false); }
-  bool number_integer(std::int64_t /*negative*/) { return expect(false); }
-  bool number_float(double /*value*/, const std::string& /*text*/) { return expect(false); }
-  bool binary(Json::binary_t& /*bytes*/) { return expect(false); }
-  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& /*error*/) {
-    refuse(fmt::format("it is not valid JSON at byte {}", position));
-  }
-
- private:
-  static constexpr int outside = 0, in_header = 1, in_entry = 2, in_list = 3;
-
-  bool in_metadata() const { return entry_.name == metadata_name; }
-
-  [[noreturn]] void refuse(const std::string& reason) const {
-    fail<FormatError>("{}: the header is wrong: {}", context_, reason);
-  }
-
-  bool expect(bool allowed) const {
-    if (allowed) return true;
-    if (depth_ == outside) refuse("it is not a JSON object");
-    if (depth_ == in_header) refuse(fmt::format("'{:.200}' is not a JSON object", entry_.name));
-    refuse(fmt::format("'{:.200}' of '{:.200}' is not what the format allows", field_, entry_.name));
-  }
-
-  const std::string& context_;
-  int depth_ = outside;
-  std::set<std::string> names_, fields_;
-  SafetensorsEntry entry_;
-  std::string field_;
-  std::vector<Index> numbers_;
-};
+// As in the format's own reader, an entry may list its fields without their names, and other fields are passed over.
+SafetensorsEntry entry_from(const std::string& context, const std::string& name, const Json& json) {
+  const auto field = [&](const char* key, std::size_t position) -> const Json& {
+    if (json.is_array() ? json.size() == 3 : json.contains(key)) return json.is_array() ? json[position] : json[key];
+    refuse_header(context, fmt::format("'{:.200}' needs a dtype, a shape and data_offsets", name));
+  };
+  const auto numbers = [&](const char* key, std::size_t position, std::size_t least, std::size_t most) {
+    const Json& list = field(key, position);
+    const auto is_size = [](const Json& item) { return item.is_number_unsigned() && item.get<Index>() >= 0; };
+    if (list.is_array() && list.size() >= least && list.size() <= most &&
+        std::all_of(list.begin(), list.end(), is_size))
+      return list.get<std::vector<Index>>();
+    refuse_header(context, fmt::format("'{}' of '{:.200}' must be a list of sizes, not over {}", key, name, most));
+  };
+  const Json& dtype = field("dtype", 0);
+  const std::string tag = dtype.is_string()                        ? dtype.get<std::string>()
+                          : dtype.is_object() && dtype.size() == 1 ? dtype.begin().key()
+                                                                   : "";
+  const StoredType* type = find_stored_type(&StoredType::tag, tag);
+  if (type == nullptr && tag != "C64" && tag != "F4" && tag != "F6_E2M3" && tag != "F6_E3M2")
+    refuse_header(context, fmt::format("'{:.200}' has the unknown dtype '{:.20}'", name, tag));
+  const std::vector<Index> shape = numbers("shape", 1, 0, max_rank), offsets = numbers("data_offsets", 2, 2, 2);
+  return {name, type, shape, offsets[0], offsets[1]};
+}
 
 std::string read_header_text(InputFile& file) {
   std::uint64_t length = 0;
@@ -135,6 +72,9 @@ std::string read_header_text(InputFile& file) {
   if (file.size() < length_bytes) fail<IoError>("{}: Not a regular file", file.context());
   if (const Index room = std::min(file.size() - length_bytes, most_safetensors_header_bytes);
       length > static_cast<std::uint64_t>(room)) {
+    std::string start(telling_bytes, '\0');
+    start.resize(file.read(start.data(), telling_bytes));
+    refuse_other_format(file.context(), start.insert(0, reinterpret_cast<const char*>(&length), length_bytes));
     fail<FormatError>(
         "{}: it is cut short, or no safetensors file: its header claims {} bytes, but may have at most {}",
         file.context(), length, room);
@@ -144,20 +84,14 @@ std::string read_header_text(InputFile& file) {
   return text;
 }
 
-Index bytes_of(const std::string& context, const SafetensorsEntry& entry) {
-  try {
-    return checked_size(context.c_str(), entry.shape) * entry.type->bytes;
-  } catch (const ShapeError& error) {
-    throw FormatError(error.what());
-  }
-}
-
 void check_places(const std::string& context, const std::vector<SafetensorsEntry>& entries, Index data_bytes) {
   Index position = 0;
   for (const SafetensorsEntry& entry : entries) {
-    if (const Index bytes = bytes_of(context, entry); entry.end - entry.begin != bytes) {
-      fail<FormatError>("{}: '{:.200}' of shape {} and dtype {} takes {} bytes, but its offsets are {} and {}", context,
-                        entry.name, entry.shape, entry.type->tag, bytes, entry.begin, entry.end);
+    const Index bytes = entry.type != nullptr ? stored_size(context, entry.shape) * entry.type->bytes
+                                              : std::max<Index>(entry.end - entry.begin, 0);
+    if (entry.end - entry.begin != bytes) {
+      fail<FormatError>("{}: '{:.200}' of shape {} takes {} bytes, but its offsets are {} and {}", context, entry.name,
+                        entry.shape, bytes, entry.begin, entry.end);
     }
     if (entry.begin != position) {
       fail<FormatError>("{}: '{:.200}' starts at byte {} rather than {}, so there is {}", context, entry.name,
@@ -175,18 +109,24 @@ void check_places(const std::string& context, const std::vector<SafetensorsEntry
 
 SafetensorsHeader read_safetensors_header(InputFile& file) {
   const std::string text = read_header_text(file);
-  HeaderReader reader(file.context());
-  // The parser would take a null character for the end.
-  if (const std::size_t null = text.find('\0'); null != std::string::npos) {
-    fail<FormatError>("{}: the header is wrong: it is not valid JSON at byte {}", file.context(), null + 1);
+  check_limits(file.context(), text);
+  const Json json = Json::parse(text, nullptr, false);
+  if (!json.is_object())
+    refuse_header(file.context(), json.is_discarded() ? "it is not valid JSON" : "it is not a JSON object");
+  SafetensorsHeader header;
+  for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
+    if (name != metadata_name) {
+      header.entries.push_back(entry_from(file.context(), name, value));
+    } else if (!value.is_null()) {
+      if (!value.is_object() || !std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string)))
+        refuse_header(file.context(), "'__metadata__' must be an object of strings");
+      header.metadata = value.get<Metadata>();
+    }
   }
-  Json::sax_parse(text, &reader);
-  auto& entries = reader.header.entries;
-  std::sort(entries.begin(), entries.end(), [](const SafetensorsEntry& a, const SafetensorsEntry& b) {
-    return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
-  });
-  check_places(file.context(), entries, file.size() - length_bytes - std::ssize(text));
-  return std::move(reader.header);
+  std::ranges::sort(header.entries, {},
+                    [](const SafetensorsEntry& entry) { return std::pair(entry.begin, entry.end); });
+  check_places(file.context(), header.entries, file.size() - length_bytes - std::ssize(text));
+  return header;
 }
 
 std::string encode_safetensors_header(const std::string& context, const SafetensorsHeader& header) {

@@ -12,7 +12,7 @@ namespace weft::io {
 
 struct SafetensorsEntry {
   std::string name;
-  const StoredType* type = nullptr;
+  const StoredType* type = nullptr;  // null for complex numbers and floats of under 8 bits
   Shape shape = {};
   Index begin = 0, end = 0;  // in the bytes after the header
 };

@@ -3,15 +3,25 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
 namespace weft::io {
 namespace {
 
+static_assert(std::endian::native == std::endian::little, "files are read and written in the machine's byte order");
+
 // Stored types that C++ lacks. A stored bool may be any byte.
 enum class Bool : std::uint8_t {};
-enum class Half : std::uint16_t {};
+enum class PowerOfTwo : std::uint8_t {};
+// Which codes of a small float are not numbers.
+enum class Specials { ieee, no_infinity, no_negative_zero };
+template <int exponent_bits, Specials specials, class Bits = std::uint8_t>
+struct SmallFloat {
+  Bits bits;
+};
+using Half = SmallFloat<5, Specials::ieee, std::uint16_t>;
 enum class BFloat : std::uint16_t {};
 
 template <class Stored>
@@ -21,12 +31,21 @@ Stored value_of(Stored stored) {
 
 bool value_of(Bool stored) { return stored != Bool{0}; }
 
-float value_of(Half stored) {
-  const auto bits = static_cast<std::uint32_t>(stored), exponent = (bits >> 10) & 31, fraction = bits & 1023;
-  const std::uint32_t wide_exponent = exponent == 31 ? 255 : exponent - 15 + 127;
-  const float size = exponent == 0 ? static_cast<float>(fraction) * 0x1p-24F
-                                   : std::bit_cast<float>(wide_exponent << 23 | fraction << 13);
-  return (bits >> 15) != 0 ? -size : size;
+template <int exponent_bits, Specials specials, class Bits>
+float value_of(SmallFloat<exponent_bits, specials, Bits> stored) {
+  constexpr int width = 8 * sizeof(Bits), fraction_bits = width - 1 - exponent_bits, sign = 1 << (width - 1);
+  constexpr int top = (1 << exponent_bits) - 1, bias = top / 2 + (specials == Specials::no_negative_zero ? 1 : 0);
+  const int exponent = (stored.bits >> fraction_bits) & top, fraction = stored.bits & ((1 << fraction_bits) - 1);
+  if (specials == Specials::no_negative_zero && stored.bits == sign) return NAN;
+  if (specials == Specials::no_infinity && (stored.bits & (sign - 1)) == sign - 1) return NAN;
+  const int wide_exponent = specials == Specials::ieee && exponent == top ? 255 : exponent - bias + 127;
+  const float size = exponent == 0 ? static_cast<float>(fraction) / static_cast<float>(1 << (bias - 1 + fraction_bits))
+                                   : std::bit_cast<float>(wide_exponent << 23 | fraction << (23 - fraction_bits));
+  return (stored.bits & sign) != 0 ? -size : size;
+}
+
+float value_of(PowerOfTwo stored) {
+  return stored == PowerOfTwo{255} ? NAN : std::ldexp(1.0F, static_cast<int>(stored) - 127);
 }
 
 float value_of(BFloat stored) { return std::bit_cast<float>(static_cast<std::uint32_t>(stored) << 16); }
@@ -46,13 +65,24 @@ constexpr StoredType stored_type(std::string_view code, std::string_view tag) {
 }
 
 // The first six are in the order of DType.
-constexpr std::array stored_types = {stored_type<Bool>("b1", "BOOL"),         stored_type<std::uint8_t>("u1", "U8"),
-                                     stored_type<std::int32_t>("i4", "I32"),  stored_type<std::int64_t>("i8", "I64"),
-                                     stored_type<float>("f4", "F32"),         stored_type<double>("f8", "F64"),
-                                     stored_type<std::int8_t>("i1", "I8"),    stored_type<std::int16_t>("i2", "I16"),
-                                     stored_type<std::uint16_t>("u2", "U16"), stored_type<std::uint32_t>("u4", "U32"),
-                                     stored_type<std::uint64_t>("u8", "U64"), stored_type<Half>("f2", "F16"),
-                                     stored_type<BFloat>("", "BF16")};
+constexpr std::array stored_types = {stored_type<Bool>("b1", "BOOL"),
+                                     stored_type<std::uint8_t>("u1", "U8"),
+                                     stored_type<std::int32_t>("i4", "I32"),
+                                     stored_type<std::int64_t>("i8", "I64"),
+                                     stored_type<float>("f4", "F32"),
+                                     stored_type<double>("f8", "F64"),
+                                     stored_type<std::int8_t>("i1", "I8"),
+                                     stored_type<std::int16_t>("i2", "I16"),
+                                     stored_type<std::uint16_t>("u2", "U16"),
+                                     stored_type<std::uint32_t>("u4", "U32"),
+                                     stored_type<std::uint64_t>("u8", "U64"),
+                                     stored_type<Half>("f2", "F16"),
+                                     stored_type<BFloat>("", "BF16"),
+                                     stored_type<PowerOfTwo>("", "F8_E8M0"),
+                                     stored_type<SmallFloat<5, Specials::ieee>>("", "F8_E5M2"),
+                                     stored_type<SmallFloat<4, Specials::no_infinity>>("", "F8_E4M3"),
+                                     stored_type<SmallFloat<5, Specials::no_negative_zero>>("", "F8_E5M2FNUZ"),
+                                     stored_type<SmallFloat<4, Specials::no_negative_zero>>("", "F8_E4M3FNUZ")};
 
 }  // namespace
 

@@ -18,6 +18,9 @@ struct StoredType {
 
 // Null if there is none.
 const StoredType* find_stored_type(std::string_view StoredType::*naming, std::string_view name);
+inline const StoredType* find_npy_type(std::string_view descr) {
+  return find_stored_type(&StoredType::code, descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0));
+}
 // The type that holds a dtype's elements as they are.
 const StoredType& stored_type_for(DType dtype);
 

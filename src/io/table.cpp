@@ -1,6 +1,7 @@
 #include "weft/io/table.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <string_view>
 
 #include "io/text/labels.hpp"
@@ -17,7 +18,7 @@ void check_one_header(const io::Rows& rows) {
   const io::Survey& survey = rows.survey();
   if (survey.rows.size() < 3 || survey.rows[1].count(Kind::number) > 0) return;
   const io::SampleRow& second = survey.rows[1];
-  for (Index column = 0; column < survey.width; ++column) {
+  for (Index column = 0; column < std::ssize(second.kinds); ++column) {
     if (second.kind(column) != Kind::word || !survey.is_mostly_numbers(column, 2)) continue;
     io::Place{rows.origin(), second.line}.fail(
         fmt::format("the row has no number, and {} stands above numbers, so it may be a header like line {}",
@@ -91,6 +92,24 @@ struct Table::Content {
     }
     return builder;
   }
+
+  // Whether, in some column, the last row is the sum of the others, but for rounding. What cannot be read may be.
+  bool ends_in_total() const try {
+    io::NumberReader reader = numbers;
+    const Index last = std::ssize(lines) - 1;
+    for (Index column = 1; column < std::ssize(names); ++column) {
+      const auto value = [&](Index row) {
+        const std::string_view text = cell(row, column);
+        return std::ranges::any_of(text, io::is_digit) ? reader.read(text, place(row, column)).real : 0;
+      };
+      double sum = 0;
+      for (Index row = 0; row < last && value(last) != 0; ++row) sum += value(row);
+      if (sum != 0 && std::abs(sum - value(last)) <= 0.01 * std::abs(sum)) return true;
+    }
+    return false;
+  } catch (const FormatError&) {
+    return true;
+  }
 };
 
 Table::Table() : content_(std::make_shared<Content>()) {}
@@ -149,7 +168,7 @@ Table read_csv(const std::string& path, const CsvOptions& options) {
   content->missing_as_nan = options.missing_as_nan;
 
   const Index last = std::ssize(content->lines) - 1;
-  if (!options.keep_totals && last > 0 && rows.width() > 1 && is_total(content->cell(last, 0))) {
+  if (!options.keep_totals && last > 0 && is_total(content->cell(last, 0)) && content->ends_in_total()) {
     const io::Place place{content->origin, content->lines[last]};
     place.fail(fmt::format("the last row starts with {}, so it may hold totals", io::shown(content->cell(last, 0))),
                place.skipping("not data") + ", or else set keep_totals");

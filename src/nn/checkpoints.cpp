@@ -74,9 +74,8 @@ void check_options(const std::string& context, const Metadata& metadata, std::si
   const auto entry = metadata.find(optimizer_prefix(position) + "options");
   if (entry == metadata.end() || entry->second == given) return;
   fail<ValueError>(
-      "{}: its optimiser {} has {:.200}, but the one given has {}; to change them on purpose, load an optimiser with "
-      "the "
-      "saved options and pass its state() to load_state",
+      "{}: its optimiser {} has {:.200}, but the one given has {}; to change them on purpose, load an optimiser "
+      "with the saved options and pass its state() to load_state",
       context, position, entry->second, given);
 }
 

@@ -50,6 +50,19 @@ void check_ties(const Slots& slots, const Fields& state) {
   }
 }
 
+// A tied weight may be stored under one of its names alone.
+template <class Slots>
+Fields with_ties(const Slots& slots, Fields state) {
+  std::unordered_map<const GpuArray*, GpuArray> given;
+  for (const auto& slot : slots) {
+    if (state.contains(slot.name)) given.emplace(slot.value, state.at(slot.name));
+  }
+  for (const auto& slot : slots) {
+    if (given.contains(slot.value)) state.emplace(slot.name, given.at(slot.value));
+  }
+  return state;
+}
+
 }  // namespace
 
 Buffer::Buffer(const GpuArray& value) : slot_(std::make_shared<GpuArray>(converted_like(value, value))) {}
@@ -159,9 +172,10 @@ void Module::check_matches(const char* op, const Fields& state) const {
 }
 
 void Module::load_state(const Fields& state) {
-  check_matches("load_state", state);
-  check_ties(slots(), state);
-  replace_values(slots(), [&](const Slot& slot) { return converted_like(*slot.value, state.at(slot.name)); });
+  const Fields whole = with_ties(slots(), state);
+  check_matches("load_state", whole);
+  check_ties(slots(), whole);
+  replace_values(slots(), [&](const Slot& slot) { return converted_like(*slot.value, whole.at(slot.name)); });
 }
 
 void Module::train(bool on) {

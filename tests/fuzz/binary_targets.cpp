@@ -191,6 +191,9 @@ bool fuzz_npz(const Input& input) {
   if (input.has('h')) return read_hetero_graph(path);
   const auto arrays = unless_refused<FormatError>([&] { return load_npz(path); });
   if (!arrays) return false;
+  std::vector<std::string> names;
+  for (const auto& named : *arrays) names.push_back(named.first);
+  require(identical(load_npz(path, names), *arrays), "entries load by name as they do together");
   // libzip takes some names for UTF-8 that it will not write.
   const auto copy = unless_refused<ValueError>([&] {
     save_npz(scratch_path("copy"), *arrays);

@@ -26,7 +26,8 @@ std::optional<DType> dtype_in(const Input& input) {
   return number ? std::optional(static_cast<DType>(*number)) : std::nullopt;
 }
 
-// With u it is in UTF-16, and with z gzipped. With p a blank line puts its middle where the reader's first piece ends.
+// With u it is in UTF-16, which the options then say, and with z gzipped. With p a blank line puts its middle where
+// the reader's first piece ends.
 std::string write_text(const Input& input, std::size_t position = 0, const std::string& name = "input") {
   constexpr std::size_t piece_bytes = 1 << 16;
   std::string text(input.file(position));
@@ -48,6 +49,7 @@ CsvOptions csv_options(const Input& input) {
                      .missing_as_nan = input.has('m'),
                      .keep_totals = input.has('T'),
                      .encoding = encodings.at(choice(input, 'e', encodings.size()).value_or(0))};
+  if (input.has('u')) options.encoding = "UTF-16";
   if (const auto header = choice(input, 'h', 2)) options.header = header == 1;
   if (const auto line = choice(input, 'l', 10)) options.skip_lines = {*line};
   if (input.has('c')) options.comments = input.value_of('c') ? std::string(1, *input.value_of('c')) : "";
@@ -81,22 +83,36 @@ bool read_matrix(const Input& input) {
   return true;
 }
 
-bool read_tu(const Input& input) {
-  constexpr std::array parts = {
-      "graph_indicator", "A", "node_labels", "node_attributes", "edge_labels", "edge_attributes", "graph_labels",
-      "graph_attributes"};
-  std::filesystem::create_directory(scratch_path("tu"));
+// The files after the first `required` are left out where they are empty.
+void write_folder(const Input& input, const std::string& prefix, const std::vector<std::string>& parts,
+                  const char* suffix, std::size_t required) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    const std::string name = std::string("tu/X_") + parts[i] + ".txt";
-    if (i < 2 || !input.file(i).empty()) {
-      write_text(input, i, name);
-    } else {
-      std::filesystem::remove(scratch_path(name));
-    }
+    const std::string name = prefix + parts[i] + suffix;
+    std::filesystem::create_directories(std::filesystem::path(scratch_path(name)).parent_path());
+    std::filesystem::remove(scratch_path(name));
+    if (i < required || !input.file(i).empty()) write_text(input, i, name);
   }
+}
+
+bool read_tu(const Input& input) {
+  write_folder(input, "tu/X_",
+               {"graph_indicator", "A", "node_labels", "node_attributes", "edge_labels", "edge_attributes",
+                "graph_labels", "graph_attributes"},
+               ".txt", 2);
   const auto graphs = unless_refused<FormatError>([] { return read_tu_collection(scratch_path("tu")); });
   if (graphs) std::for_each(graphs->begin(), graphs->end(), is_sound);
   return graphs.has_value();
+}
+
+bool read_ogb_folder(const Input& input) {
+  write_folder(input, "ogb/",
+               {"raw/num-node-list", "raw/num-edge-list", "raw/edge", "split/time/train", "split/time/valid",
+                "split/time/test", "raw/node-feat", "raw/edge-feat", "raw/graph-label", "raw/node-label"},
+               ".csv", 6);
+  const auto set =
+      unless_refused<FormatError>([&] { return read_ogb(scratch_path("ogb"), {.undirected = input.has('U')}); });
+  if (set) std::for_each(set->graphs.begin(), set->graphs.end(), is_sound);
+  return set.has_value();
 }
 
 bool read_device(std::string_view text) {
@@ -176,8 +192,9 @@ bool fuzz_matrices(const Input& input) {
   return is_sound(unless_refused<FormatError>([&] { return read_metis(write_text(input)); }));
 }
 
-// The files of a TU collection, or with L the two of LINQS.
+// The files of a TU collection, with L the two of LINQS, or with O those of OGB, which U makes undirected.
 bool fuzz_collections(const Input& input) {
+  if (input.has('O')) return read_ogb_folder(input);
   if (!input.has('L')) return read_tu(input);
   return is_sound(unless_refused<FormatError>([&] {
     const Citations read =

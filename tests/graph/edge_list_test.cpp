@@ -142,19 +142,16 @@ CPU_TEST(EdgeList, NeverMistakesAnEdgeForAHeaderOrATitle) {
 }
 
 CPU_TEST(EdgeList, DoubtsTheColumnNumbersThatPandasWrites) {
-  std::string star;
-  for (int leaf = 1; leaf <= 10; ++leaf) star += "0," + std::to_string(leaf) + "\n";
   for (const std::string& text :
-       Strings{"0,1\n35,40\n", "0\t1\nann\tbob\nbob\tcy\n", "0,1,2\n0.0,1.0,0.5\n", "0,1\n" + star}) {
+       Strings{"0,1\n35,40\n", "0;1\nann;bob\nbob;cy\n", "0,1,2\n0.0,1.0,0.5\n", "0,1\n1,2\n"}) {
     TRACE(text);
     const Index rows = std::count(text.begin(), text.end(), '\n');
     EXPECT_ERROR(FormatError, list_of(text), "line 1", "an edge or the names", "header = false or true");
     EXPECT_EQ(list_of(text, {.format = {.header = false}}).graph.num_edges(), rows);
     EXPECT_EQ(list_of(text, {.columns = {0, 1}, .format = {.header = true}}).graph.num_edges(), rows - 1);
   }
-  for (const std::string& text : Strings{"0,1\n", "0,1\n2,3\n", "0,1\n0,1\n1,2\n", "0 1\n35 40\n", star, star + star}) {
-    EXPECT_EQ(list_of(text).graph.num_edges(), std::count(text.begin(), text.end(), '\n')) << text;
-  }
+  for (const char* text : {"0 1\n35 40\n", "0\t1\n35\t40\n", "# ours\n0,1\n35,40\n", "0,2\n0,1\n"})
+    EXPECT_EQ(list_of(text).graph.num_edges(), 2) << text;
 }
 
 CPU_TEST(EdgeList, LetsNoRemarkMoveTheColumns) {

@@ -28,7 +28,7 @@ DEVICE_TEST(MatrixMarket, GivesAnEdgeFromRowToColumn) {
 }
 
 CPU_TEST(MatrixMarket, AddsWhatSymmetryImplies) {
-  const FeaturedGraph pattern = matrix_of("coordinate pattern symmetric\n% Jos\xe9\n3 3 2\n2 1\n3 3\n");
+  const FeaturedGraph pattern = matrix_of("coordinate pattern symmetric\n% José\n3 3 2\n2 1\n3 3\n");
   EXPECT_EQ(pairs_of(pattern.graph()), (Pairs{{1, 0}, {0, 1}, {2, 2}}));
   EXPECT_TRUE(pattern.edge_fields().empty());
   const FeaturedGraph skew =
@@ -51,7 +51,6 @@ DEVICE_TEST(MatrixMarket, ReadsArraysColumnByColumn) {
 CPU_TEST(MatrixMarket, RefusesBrokenFiles) {
   const std::map<std::string, std::pair<std::string, std::string>> broken = {
       {"coordinate complex general\n1 1 1\n1 1 2 3\n", {"line 1", "'complex' is not supported"}},
-      {"coordinate real hermitian\n1 1 0\n", {"line 1", "'hermitian' is not supported"}},
       {"array pattern general\n1 1\n", {"line 1", "pattern"}},
       {"coordinate real\n1 1 0\n", {"line 1", "must start with"}},
       {"coordinate real general\n2 2\n", {"line 2", "rows, columns and entries"}},

@@ -101,6 +101,9 @@ TEST_F(Limits, ARowHasAtMostFourMillionFields) {
   EXPECT_ERROR(FormatError, read_csv(written("x\n" + repeated("1\n", 100) + widest + ','), {.separator = ','}),
                "line 102", "limit of 4194304 fields");
   EXPECT_ERROR(FormatError, read_csv(written(widest + ",\n")), "line 1", "limit of 4194304 fields");
+  std::string spaced;
+  for (Index field = 0; field <= 4194304; ++field) spaced += "1 ";
+  EXPECT_ERROR(FormatError, read_csv(written(spaced + '\n' + spaced)), "line 1", "limit of 4194304 fields");
 }
 
 TEST_F(Limits, AStrayQuoteIsRefusedEarly) {

@@ -86,7 +86,7 @@ CPU_TEST(Npy, ReadsTheHeadersOfOtherWriters) {
 CPU_TEST(Npy, RefusesValuesThatNoDtypeHolds) {
   EXPECT_ERROR(FormatError, load_npy(numpy_file("complex.npy")), "load_npy", "complex.npy", "'<c16'", "float16");
   EXPECT_ERROR(FormatError, load_npy(numpy_file("text.npy")), "'<U3'");
-  EXPECT_ERROR(FormatError, load_npy(numpy_file("structured.npy")), "structured dtypes");
+  EXPECT_ERROR(FormatError, load_npy(numpy_file("structured.npy")), "dtype 'structured' is not supported");
   EXPECT_ERROR(FormatError, load_npy(numpy_file("huge_uint64.npy")), "18446744073709551615", "int64");
   EXPECT_ERROR(FormatError, load_bytes(npy_with(header_with("|O", "(1,)"))), "'|O'");
   EXPECT_ERROR(FormatError, load_bytes(npy_with(header_with("", "(1,)"))), "dtype ''");

@@ -79,13 +79,14 @@ CPU_TEST(Npz, RefusesNamesThatAnArchiveCannotHold) {
 }
 
 CPU_TEST(Npz, NamesTheEntryAtFault) {
-  EXPECT_ERROR(FormatError, load_npz(numpy_file("text_entry.npz")), "load_npz", "text_entry.npz", "'names.npy'", "<U3");
+  EXPECT_ERROR(FormatError, load_npz(numpy_file("text_entry.npz"), {"names"}), "load_npz", "text_entry.npz",
+               "'names.npy'", "<U3");
   EXPECT_ERROR(FormatError, load_npz(numpy_file("same_name.npz")), "entry 'a'", "same name");
   EXPECT_ERROR(FormatError, load_npz(numpy_file("boastful.npz")), "entry 'x.npy'");
 }
 
 CPU_TEST(Npz, RefusesOtherFilesAndTruncatedOnes) {
-  EXPECT_ERROR(FormatError, load_npz(numpy_file("int32.npy")), "Not a zip archive");
+  EXPECT_ERROR(FormatError, load_npz(numpy_file("int32.npy")), "a .npy file, which load_npy reads");
   const Scratch scratch;
   const std::string whole = bytes_of(numpy_file("compressed.npz"));
   for (std::size_t size = 0; size < whole.size(); ++size) {

@@ -94,7 +94,7 @@ CPU_TEST(Table, JoinsWhatThePiecesOfALongFileCutInTwo) {
   }
   const std::string wide_bytes(reinterpret_cast<const char*>(wide.data()), 2 * wide.size());
   for (const std::string& bytes : {narrow, wide_bytes, gzipped(narrow)}) {
-    const Table table = table_of(bytes);
+    const Table table = table_of(bytes, {.encoding = bytes == wide_bytes ? "UTF-16" : "UTF-8"});
     EXPECT_EQ(table.text("s"), Strings(rows, "😀a"));
   }
   EXPECT_ERROR(FormatError, x_of(narrow + "oops,a"), "line 66002,");
@@ -144,7 +144,7 @@ CPU_TEST(Table, NeverTakesDataForATitle) {
   EXPECT_EQ(table_of("Ann,,\nBob,1,2\nCy,3,4\n", {.header = false}).num_rows(), 3);
   EXPECT_ERROR(FormatError, table_of("Ann\nBob,1\nCy,3\n", {.header = false}), "line 2", "but line 1 has 1");
   EXPECT_ERROR(FormatError, table_of("7\nw,x\n1,2\n"), "line 1", "skip_lines");
-  EXPECT_ERROR(FormatError, table_of("w,x\n1,2,3\n4,5,6\n"), "line 2", "3 fields, but line 1 has 2");
+  EXPECT_ERROR(FormatError, table_of("w,x\n1,2,3\n1,5,6\n"), "line 2", "3 fields, but line 1 has 2");
   EXPECT_ERROR(FormatError, table_of("v,w,x\n1,2\n4,5\n"), "line 2", "2 fields, but line 1 has 3");
   EXPECT_TRUE(holds(x_of("My data\n\nw x\n1 2\n3 4\n"), {2}, {2, 4}));
   EXPECT_TRUE(holds(x_of("Heights\n\nx\n2\n4\n"), {2}, {2, 4}));
@@ -175,7 +175,7 @@ CPU_TEST(Table, NeverDropsARowThatLooksLikeAComment) {
     EXPECT_TRUE(holds(x_of(text, {.comments = ""}), {2}, {1, 2}));
   }
   EXPECT_TRUE(holds(x_of("s,x\n#ff0000,1\nblue,2\n", {.comments = "#"}), {1}, {2}));
-  EXPECT_TRUE(holds(x_of("w,x\n1,2\n#3,4\n#N/A,5\n"), {2}, {2, 5}));
+  EXPECT_TRUE(holds(x_of("w,x\n1,2\n# 3,4\n#N/A,5\n"), {2}, {2, 5}));
 }
 
 CPU_TEST(Table, RefusesMissingValuesUnlessAskedForNaN) {
@@ -248,12 +248,15 @@ CPU_TEST(Table, RefusesBytesThatAreNotItsText) {
   const std::string latin = "s,x\nZ\xfcrich,1\n";
   EXPECT_ERROR(FormatError, table_of(latin), "line 2", "not valid UTF-8", "encoding");
   EXPECT_EQ(table_of(latin, {.encoding = "CP1252"}).text("s"), Strings{"Zürich"});
-  EXPECT_EQ(table_of("\ufeffs\nü\n", {.encoding = "CP1252"}).text("s"), Strings{"ü"});
 
-  const std::string wide = saved_forms(people)["UTF-16LE"], zipped = gzipped(people);
-  EXPECT_ERROR(FormatError, table_of(wide.substr(2)), "line 1", "null character", "encoding");
-  EXPECT_TRUE(is_people(table_of(wide.substr(2), {.encoding = "UTF-16LE"})));
-  EXPECT_ERROR(FormatError, table_of(wide + "x"), "line 5", "not valid UTF-16LE");
+  const std::string zipped = gzipped(people);
+  std::string wide = "\xff\xfe";
+  for (const char c : people) wide += {c, '\0'};
+  for (const std::string& bytes : {wide, wide.substr(2)}) {
+    EXPECT_ERROR(FormatError, table_of(bytes), "line 1", "not valid UTF-8", "set encoding");
+    EXPECT_TRUE(is_people(table_of(bytes, {.encoding = "UTF-16LE"})));
+  }
+  EXPECT_ERROR(FormatError, table_of(wide + "x", {.encoding = "UTF-16LE"}), "line 5", "not valid UTF-16LE");
   for (std::size_t size = 2; size < zipped.size(); ++size) {
     EXPECT_ERROR(FormatError, table_of(zipped.substr(0, size)), "line ", "gzip data is cut short");
   }

@@ -7,17 +7,6 @@
 namespace weft::test {
 namespace {
 
-// ASCII in code units of `bytes`, after a byte-order mark.
-std::string widened(const std::string& text, int bytes, bool is_big_endian) {
-  std::string wide;
-  const auto add = [&](unsigned unit) {
-    for (int i = 0; i < bytes; ++i) wide += static_cast<char>(unit >> (8 * (is_big_endian ? bytes - 1 - i : i)));
-  };
-  add(0xfeff);
-  for (const char c : text) add(c);
-  return wide;
-}
-
 std::string damaged(std::string text, std::mt19937& random) {
   static const std::vector<std::string> pieces = {"\n",
                                                   "\r",
@@ -83,19 +72,14 @@ std::map<std::string, std::string> saved_forms(const std::string& text) {
           {"blank lines around", "\n" + text + "\n  \n\n"},
           {"trailing spaces", replaced(text, "\n", "  \n")},
           {"UTF-8 mark", "\xef\xbb\xbf" + text},
-          {"UTF-16LE", widened(windows, 2, false)},
-          {"UTF-16BE", widened(text, 2, true)},
-          {"UTF-32LE", widened(text, 4, false)},
-          {"UTF-32BE", widened(text, 4, true)},
           {"gzip", gzipped(text)},
-          {"gzip in two members", gzipped(text.substr(0, half)) + gzipped(text.substr(half))},
-          {"gzip of UTF-16", gzipped(widened(windows, 2, false))}};
+          {"gzip in two members", gzipped(text.substr(0, half)) + gzipped(text.substr(half))}};
 }
 
 testing::AssertionResult survives_damage(const std::string& text, const std::function<void(const std::string&)>& read,
                                          const std::string& name) {
   constexpr int trials = 300;
-  const std::array forms = {text, text, text, text, gzipped(text), widened(text, 2, false)};
+  const std::array forms = {text, text, text, text, gzipped(text)};
   std::mt19937 random(1);
   int loaded = 0;
   for (int trial = 0; trial < trials; ++trial) {

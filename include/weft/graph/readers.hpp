@@ -31,7 +31,7 @@ struct Column {
 /// How read_edge_list finds the edges and numbers the nodes.
 struct EdgeListOptions {
   /// The sources, the targets and, if wanted, the weights. By default they are the columns with such names, or else the
-  /// first two and the third of three.
+  /// first two and the third.
   std::vector<Column> columns = {};
   /// Whether node i is the one whose id is i. Otherwise the nodes are the ids that occur, in ascending order.
   bool keep_ids = false;
@@ -53,7 +53,7 @@ struct EdgeListOptions {
 
 /// A file's edges, with what leads from each node back to its id in the file.
 struct EdgeList {
-  /// An edge for each row, in the file's order.
+  /// An edge for each row, in the file's order. In a symmetric list of KONECT's, its reverse follows each.
   Graph graph;
   /// Node i's id in the file, as int64. Where ids are text it is i, and the id is node_names[i].
   GpuArray node_ids;
@@ -97,6 +97,29 @@ FeaturedGraph read_metis(const std::string& path, Device device = default_device
 /// field "edge_attr" join the attributes and the one-hot labels, and the graph field "y" is the attributes or else the
 /// class, counted from 0, in shape ().
 std::vector<FeaturedGraph> read_tu_collection(const std::string& folder, Device device = default_device());
+
+/// What read_ogb cannot tell from a folder of your own, and where its result goes.
+struct OgbOptions {
+  /// Whether each edge is followed by its reverse. Unset, it is as in OGB's loader for the data set with that split.
+  std::optional<bool> undirected = {};
+  /// The folder under split/, if there are several.
+  std::string split = {};
+  /// Where the graphs and the split go.
+  Device device = default_device();
+};
+
+/// A data set of the Open Graph Benchmark.
+struct OgbDataset {
+  /// One for a node property set. As in PyG, the fields are "x", "edge_attr", and the node or graph field "y". A
+  /// further file such as node_year.csv.gz is a field of that name. Integers are int64, and the rest float32 with NaN
+  /// for gaps.
+  std::vector<FeaturedGraph> graphs;
+  /// int64 ids: of nodes for a node property set, and otherwise of graphs.
+  GpuArray train, validation, test;
+};
+
+/// Reads a node or graph property set with one kind of node, from the folder that holds raw/ and split/.
+OgbDataset read_ogb(const std::string& folder, const OgbOptions& options = {});
 
 /// What read_linqs does with a dangling citation, and where its result goes.
 struct LinqsOptions {

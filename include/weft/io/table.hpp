@@ -29,11 +29,12 @@ struct CsvOptions {
   std::optional<char> decimal = {};
   /// A comma, a point, an apostrophe, or a space of any width.
   std::optional<char> thousands = {};
-  /// Whether a missing value or a word among numbers is NaN, and not a FormatError.
+  /// Whether a missing value or a word among numbers is NaN, and not a FormatError. A row of separators
+  /// alone is then a row of missing values.
   bool missing_as_nan = false;
-  /// Whether a table's last row is data even if it starts with "Total".
+  /// Whether a table's last row is data even if it starts with "Total" and holds a column's sum.
   bool keep_totals = false;
-  /// Of a file without a byte-order mark, by iconv's name, such as "CP1252".
+  /// By iconv's name, such as "CP1252" or "UTF-16". A byte-order mark is left out.
   std::string encoding = "UTF-8";
 };
 

@@ -36,7 +36,8 @@ class Module {
   /// An untracked snapshot of the parameters and buffers. A tied one comes under each of its names.
   Fields state() const;
   /// Converts to each slot's dtype and device. A mismatch changes nothing, and lists every entry that is missing or
-  /// unexpected (KeyError) or of the wrong shape (ShapeError if that is all). ValueError if tied entries differ.
+  /// unexpected (KeyError) or of the wrong shape (ShapeError if that is all). A tied weight needs one of its names;
+  /// ValueError if its entries differ.
   void load_state(const Fields& state);
 
   /// train and eval set the mode of the module and of its children. Modules start in training mode.

@@ -8,6 +8,7 @@
 #include "graph/readers/edges.hpp"
 #include "io/text/labels.hpp"
 #include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 
 namespace weft {
 namespace {
@@ -52,8 +53,9 @@ struct Nodes {
 // Reads the ids of one kind of node, and in the end numbers them.
 class NodeIds {
  public:
-  NodeIds(bool are_text, bool are_kept, std::optional<Index> count)
-      : are_text_(are_text), are_kept_(are_kept), count_(count) {}
+  // `declared` is the file's own count, of the ids from 1.
+  NodeIds(bool are_text, bool are_kept, std::optional<Index> count, std::optional<Index> declared)
+      : are_text_(are_text), are_kept_(are_kept), count_(count), declared_(declared) {}
 
   Index read(io::Rows& rows, Index column) {
     const io::Place place = rows.place(column);
@@ -65,6 +67,8 @@ class NodeIds {
         rows[column], place, "set text_ids if ids are text, or add a line that is no edge to skip_lines");
     if (are_kept_ && id < 0) place.fail(fmt::format("the id {} is negative, so keep_ids cannot make it a node", id));
     if (count_ && id >= *count_) place.fail(fmt::format("the id {} is out of range for {} nodes", id, *count_));
+    if (declared_ && (id < 1 || id > *declared_))
+      place.fail(fmt::format("the id {} is not from 1 to {}, as the header has it", id, *declared_));
     least_ = std::min(least_, id);
     if (id > most_) {
       most_ = id;
@@ -80,14 +84,16 @@ class NodeIds {
       for_each_id(ends, [&](Index& id) { id = sorted.ranks[id]; });
       return {arange(labels_.size(), DType::int64, device), std::move(sorted.names)};
     }
-    if (count_ || edges == 0) return {arange(count_.value_or(0), DType::int64, device)};
-    if (are_kept_) {
+    if (count_ || (edges == 0 && !declared_)) return {arange(count_.value_or(0), DType::int64, device)};
+    if (are_kept_ || declared_) {
       // One wrong digit must not fill the memory with nodes.
-      if (most_ > (Index{1} << 24) + 16 * edges) {
-        io::Place{origin, line_of_most_}.fail(fmt::format("the id {} is very large for {} edges", most_, edges),
+      const Index last = declared_.value_or(most_), first = are_kept_ ? 0 : 1;
+      if (last > (Index{1} << 24) + 16 * edges) {
+        io::Place{origin, line_of_most_}.fail(fmt::format("the id {} is very large for {} edges", last, edges),
                                               "give the number of nodes if it is right, or leave keep_ids out");
       }
-      return {arange(most_ + 1, DType::int64, device)};
+      for_each_id(ends, [&](Index& id) { id -= first; });
+      return {arange(last + 1 - first, DType::int64, device) + first};
     }
     const bool is_dense = static_cast<std::uint64_t>(most_) - least_ <= static_cast<std::uint64_t>(2 * edges);
     return {array(is_dense ? rank_by_table(ends, least_, most_) : rank_by_hashing(ends), device)};
@@ -95,7 +101,7 @@ class NodeIds {
 
  private:
   bool are_text_, are_kept_;
-  std::optional<Index> count_;
+  std::optional<Index> count_, declared_;
   io::Labels labels_;
   Index least_ = INT64_MAX, most_ = INT64_MIN, line_of_most_ = 0;
 };
@@ -114,26 +120,55 @@ void check(const EdgeListOptions& options) {
   }
 }
 
-// Its line of sizes would pass for an edge.
-void check_not_a_matrix(const io::Rows& rows) {
-  const auto& comments = rows.survey().comments;
-  if (!comments.empty() && comments.front().text.starts_with("MatrixMarket ")) {
-    io::Place{rows.origin(), comments.front().line}.fail("it is a Matrix Market file, which read_matrix_market reads");
-  }
-}
+// What the comments above the rows say of them.
+struct Declared {
+  bool is_symmetric = false, is_bipartite = false;
+  Index line = 0, edges = 0, most_edges = INT64_MAX;
+  std::optional<Index> sources = {}, targets = {};
+};
 
-// SNAP's lists say "# Nodes: 7115 Edges: 103689". Some list each such edge both ways, so only too few are wrong.
-void check_count(const io::Rows& rows, Index edges) {
+Declared declared_in(const io::Rows& rows) {
+  Declared declared;
   io::Cells words(io::spaces, false);
+  const auto count = [&](Index at) {
+    return std::clamp<Index>(io::plain_integer(words[at]).value_or(-1), -1, INT64_MAX / 2);
+  };
+  Index konect_line = -1;
   for (const io::Comment& comment : rows.survey().comments) {
-    words.split(comment.text);
-    if (words.size() != 4 || words[0] != "Nodes:" || words[2] != "Edges:") continue;
-    if (const Index promised = io::plain_integer(words[3]).value_or(0); promised > edges) {
-      const io::Place place{rows.origin(), comment.line};
-      place.fail(fmt::format("the comment counts {} edges, but the file ends after {}", promised, edges),
-                 place.skipping("out of date"));
+    if (words.split(comment.text) || words.size() == 0) continue;
+    const bool is_first = &comment == &rows.survey().comments.front();
+    if (is_first && io::lower_case(words[0]) == "matrixmarket") {  // its line of sizes would pass for an edge
+      io::Place{rows.origin(), comment.line}.fail("it is a Matrix Market file, which read_matrix_market reads");
+    } else if (comment.line == 2 && words[0] == "GMT") {
+      io::Place{rows.origin(), 2}.fail("it is an adjacency list of NetworkX's; convert it with write_edgelist");
+    } else if (is_first && comment.mark == '%' && words.size() <= 2 &&
+               (words[0] == "sym" || words[0] == "asym" || words[0] == "bip")) {
+      declared = {words[0] == "sym", words[0] == "bip"};
+      konect_line = comment.line;
+    } else if (comment.line == konect_line + 1 && words.size() == 3 && std::min({count(0), count(1), count(2)}) >= 0) {
+      declared = {declared.is_symmetric, declared.is_bipartite, comment.line, count(0), count(0), count(1), count(2)};
+    } else if (words.size() == 4 && words[0] == "Nodes:" && words[2] == "Edges:" && count(3) >= 0) {
+      declared = {.line = comment.line, .edges = count(3), .most_edges = 2 * count(3)};  // SNAP may list both ways
     }
   }
+  return declared;
+}
+
+// The text of the weight in a dict such as {'kind': 'a', 'weight': np.float64(0.5)}.
+std::optional<std::string_view> weight_in(std::string_view dict) {
+  constexpr std::string_view key = "'weight': ";
+  char quote = 0;
+  for (std::size_t at = 0, depth = 0; at < dict.size(); ++at) {
+    const char c = dict[at];
+    if (quote == 0 && depth == 1 && dict.substr(at).starts_with(key)) {
+      const std::string_view value = dict.substr(at + key.size(), dict.find_first_of(",)}", at) - at - key.size());
+      return value.starts_with("np.") ? value.substr(value.find('(') + 1) : value;
+    }
+    if (quote == 0) depth += c == '{' ? 1 : c == '}' ? -1 : 0;
+    if (c == '\\') ++at;
+    if (c == '\'' || c == '"') quote = quote == 0 ? c : quote == c ? '\0' : quote;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -141,35 +176,46 @@ void check_count(const io::Rows& rows, Index edges) {
 EdgeList read_edge_list(const std::string& path, const EdgeListOptions& options) {
   check(options);
   io::Rows rows("read_edge_list", path, options.format, io::Form::list);
-  check_not_a_matrix(rows);
+  const Declared declared = declared_in(rows);
+  const bool bipartite = options.bipartite || declared.is_bipartite;
   const EdgeColumns columns = find_edge_columns(rows, options);
-  NodeIds sources(columns.text_sources, options.keep_ids, options.num_nodes);
-  NodeIds other_side(columns.text_targets, options.keep_ids, options.num_targets);
-  NodeIds& targets = options.bipartite ? other_side : sources;
+  NodeIds sources(columns.text_sources, options.keep_ids, options.num_nodes, declared.sources);
+  NodeIds other_side(columns.text_targets, options.keep_ids, options.num_targets, declared.targets);
+  NodeIds& targets = bipartite ? other_side : sources;
   ReadEdges edges;
   io::ArrayBuilder weights(options.dtype.value_or(DType::float64));
-  bool needs_float64 = false;
-  while (rows.next()) {
-    const Index source = sources.read(rows, columns.source);
-    edges.add(source, targets.read(rows, columns.target));
+  bool needs_float64 = false, has_weights = false;
+  Index count = 0;
+  for (; rows.next(); ++count) {
+    const Index source = sources.read(rows, columns.source), target = targets.read(rows, columns.target);
+    const bool is_mirrored = declared.is_symmetric && !bipartite && source != target;
+    edges.add(source, target);
+    if (is_mirrored) edges.add(target, source);
     if (!columns.weight) continue;
     const io::Place place = rows.place(*columns.weight);
-    const io::Number weight = rows.numbers().read(rows[*columns.weight], place);
-    weights.add(weight, place);
+    const std::string_view cell = rows[*columns.weight];
+    const std::optional<std::string_view> text = io::is_dict(cell) ? weight_in(cell) : cell;
+    const io::Number weight = rows.numbers().read(text.value_or("1"), place);  // as NetworkX takes a missing one
+    for (int copies = is_mirrored ? 2 : 1; copies > 0; --copies) weights.add(weight, place);
+    has_weights |= text.has_value();
     needs_float64 |= std::isfinite(weight.real) && std::abs(weight.real) > 0x1p24;
   }
-  check_count(rows, edges.size());
+  if (count < declared.edges || count > declared.most_edges) {
+    const io::Place place{rows.origin(), declared.line};
+    place.fail(fmt::format("the comment counts {} edges, but the file ends after {}", declared.edges, count),
+               place.skipping("out of date"));
+  }
 
   EdgeList list;
-  if (columns.weight) {
+  if (has_weights || (columns.weight && count == 0)) {
     const DType dtype = options.dtype.value_or(needs_float64 ? DType::float64 : DType::float32);
     list.weights = raw::transfer(raw::cast(weights.finish({edges.size()}, Device::cpu()), dtype), options.device);
   }
-  const Ends first_side = options.bipartite ? Ends{&edges.sources} : Ends{&edges.sources, &edges.targets};
+  const Ends first_side = bipartite ? Ends{&edges.sources} : Ends{&edges.sources, &edges.targets};
   Nodes nodes = sources.number(first_side, rows.origin(), options.device);
   list.node_ids = nodes.ids;
   list.node_names = std::move(nodes.names);
-  if (options.bipartite) {
+  if (bipartite) {
     nodes = targets.number({&edges.targets}, rows.origin(), options.device);
     list.target_ids = nodes.ids;
     list.target_names = std::move(nodes.names);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <deque>
+#include <utility>
 
-#include "weft/graph/graph.hpp"
+#include "array/raw.hpp"
+#include "graph/topology.hpp"
 
 namespace weft {
 
@@ -18,8 +20,21 @@ struct ReadEdges {
   Index size() const { return std::ssize(sources); }
 
   // These take the edges, whose ids must be in range.
-  Graph take_graph(Index num_nodes, Device device);
-  Graph take_bipartite(Index num_sources, Index num_targets, Device device);
+  Graph take_graph(Index num_nodes, Device device) {
+    return with_two_kinds(take_bipartite(num_nodes, num_nodes, device), false);
+  }
+  Graph take_bipartite(Index num_sources, Index num_targets, Device device) {
+    return Graph::bipartite(num_sources, num_targets, take(sources, num_sources), take(targets, num_targets))
+        .to(device);
+  }
+
+  // On the CPU, where a graph keeps its edges, and as narrow as it keeps them.
+  static GpuArray take(std::deque<Index>& ends, Index nodes) {
+    const std::deque<Index> taken = std::exchange(ends, {});
+    GpuArray ids = raw::empty("Graph", {taken.size()}, nodes <= INT32_MAX ? DType::int32 : DType::int64, Device::cpu());
+    kernels::visit_any(ids.dtype(), [&]<class T>() { std::copy(taken.begin(), taken.end(), raw::data<T>(ids)); });
+    return ids;
+  }
 };
 
 }  // namespace weft

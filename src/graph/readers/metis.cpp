@@ -57,7 +57,7 @@ class MetisFile {
   void read_vertices() {
     // A hub's line may hold most of the graph.
     lines_.allow_any_length();
-    words_ = io::Cells(io::spaces, false, INT64_MAX);
+    words_ = io::Cells(io::spaces, false, false, INT64_MAX);
     const bool may_be_blank = !has_sizes_ && constraints_ == 0;
     for (Index vertex = 0; vertex < num_vertices_; ++vertex) {
       if (next_words(lines_, words_, may_be_blank)) {

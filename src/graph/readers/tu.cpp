@@ -5,12 +5,13 @@
 #include <system_error>
 
 #include "array/raw.hpp"
-#include "base/counting_sort.hpp"
+#include "graph/readers/edges.hpp"
 #include "io/text/rows.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/joining.hpp"
-#include "weft/autodiff/ops/views.hpp"
+#include "weft/autodiff/ops/sorting.hpp"
+#include "weft/graph/batching.hpp"
 #include "weft/graph/readers.hpp"
 
 namespace weft {
@@ -65,56 +66,36 @@ void check_width(const io::Rows& rows, Index width) {
     rows.place().fail(fmt::format("the row has {}, not {}", io::fields_of(rows.width()), width));
 }
 
-// For each graph its first node, and then the number of nodes.
-std::vector<Index> read_first_nodes(const Files& files) {
+// Each node's graph, from 0.
+std::vector<Index> read_graph_ids(const Files& files) {
   io::Rows rows(tu_op, files.path("graph_indicator"));
-  std::vector<Index> firsts;
-  Index nodes = 0;
-  for (; rows.next(); ++nodes) {
+  std::vector<Index> ids;
+  while (rows.next()) {
     check_width(rows, 1);
-    const Index graph = rows.numbers().integer(rows[0], rows.place()), last = std::ssize(firsts);
-    if (graph == last + 1) {
-      firsts.push_back(nodes);
-    } else if (graph != last || last == 0) {
+    const Index graph = rows.numbers().integer(rows[0], rows.place()), last = ids.empty() ? 0 : ids.back() + 1;
+    if (graph != last + 1 && (graph != last || last == 0))
       rows.place().fail(
           fmt::format("graphs must be numbered in order from 1, so the next is {}, not {}", last + 1, graph));
-    }
+    ids.push_back(graph - 1);
   }
-  firsts.push_back(nodes);
-  return firsts;
+  return ids;
 }
 
-// Grouped by graph, with ids that count from the graph's first node.
-struct Edges {
-  GpuArray sources, targets;
-  GpuArray rows;  // of the file
-  std::vector<Index> firsts;
-};
-
-Edges read_edges(const Files& files, const std::vector<Index>& first_nodes) {
+Graph read_edges(const Files& files, const std::vector<Index>& graph_of) {
   io::Rows rows(tu_op, files.path("A"));
-  std::vector<Index> sources, targets, graphs;
+  ReadEdges edges;
   const auto node_in = [&](Index column) {
-    return rows.numbers().integer_in(1, first_nodes.back(), "a node", rows[column], rows.place()) - 1;
-  };
-  const auto graph_of = [&](Index node) {
-    return std::upper_bound(first_nodes.begin(), first_nodes.end(), node) - first_nodes.begin() - 1;
+    return rows.numbers().integer_in(1, std::ssize(graph_of), "a node", rows[column], rows.place()) - 1;
   };
   while (rows.next()) {
     check_width(rows, 2);
-    const Index source = node_in(0), target = node_in(1), graph = graph_of(source);
-    if (graph_of(target) != graph) {
-      rows.place().fail(fmt::format("the edge leads from graph {} to graph {}", graph + 1, graph_of(target) + 1));
-    }
-    sources.push_back(source - first_nodes[graph]);
-    targets.push_back(target - first_nodes[graph]);
-    graphs.push_back(graph);
+    const Index source = node_in(0), target = node_in(1);
+    if (graph_of[source] != graph_of[target])
+      rows.place().fail(
+          fmt::format("the edge leads from graph {} to graph {}", graph_of[source] + 1, graph_of[target] + 1));
+    edges.add(source, target);
   }
-  std::vector<Index> firsts(first_nodes.size()), order(graphs.size());
-  counting_sort(graphs.data(), std::ssize(graphs), std::ssize(firsts) - 1, firsts.data(), order.data());
-  const GpuArray file_rows = array(order, Device::cpu());
-  return {gather(array(sources, Device::cpu()), file_rows), gather(array(targets, Device::cpu()), file_rows), file_rows,
-          firsts};
+  return edges.take_graph(std::ssize(graph_of), Device::cpu());
 }
 
 // A file with a row for each of the `count` things of a kind.
@@ -162,56 +143,26 @@ void add_features(Fields& fields, const std::string& name) {
   if (!parts.empty()) fields[name] = cat(parts, 1);
 }
 
-GpuArray ranks_of(const GpuArray& labels) {
-  std::vector<Index> ranks = labels.to_vector<Index>();
-  const std::set<Index> distinct(ranks.begin(), ranks.end());
-  const std::vector<Index> sorted(distinct.begin(), distinct.end());
-  for (Index& rank : ranks) rank = std::lower_bound(sorted.begin(), sorted.end(), rank) - sorted.begin();
-  return array(ranks, labels.shape(), Device::cpu());
-}
-
-GpuArray part_of(const GpuArray& all, const std::vector<Index>& firsts, Index graph) {
-  return raw::slice(all, {0, firsts[graph], firsts[graph + 1] - firsts[graph]});
-}
-
-Fields part_of(Fields all, const std::vector<Index>& firsts, Index graph) {
-  for (auto& [name, field] : all) field = part_of(field, firsts, graph);
-  return all;
-}
-
 }  // namespace
 
 std::vector<FeaturedGraph> read_tu_collection(const std::string& folder, Device device) {
   const Files files(folder);
-  const std::vector<Index> first_nodes = read_first_nodes(files);
-  const Index num_graphs = std::ssize(first_nodes) - 1;
-  const Edges edges = read_edges(files, first_nodes);
-  Fields node_fields = read_fields(files, "node", first_nodes.back());
-  Fields edge_fields = read_fields(files, "edge", edges.rows.size());
+  const std::vector<Index> graph_of = read_graph_ids(files);
+  const Index num_graphs = graph_of.empty() ? 0 : graph_of.back() + 1;
+  const Graph whole = read_edges(files, graph_of);
+  Fields node_fields = read_fields(files, "node", whole.num_nodes());
+  Fields edge_fields = read_fields(files, "edge", whole.num_edges());
   Fields graph_fields = read_fields(files, "graph", num_graphs);
-  for (auto& [name, field] : edge_fields) field = gather(field, edges.rows);
   add_features(node_fields, "x");
   add_features(edge_fields, "edge_attr");
   if (graph_fields.contains("attributes")) {
     const GpuArray targets = graph_fields["attributes"];
     graph_fields["y"] = targets.size(1) == 1 ? raw::reshape(targets, {num_graphs}) : targets;
   } else if (graph_fields.contains("label")) {
-    graph_fields["y"] = ranks_of(graph_fields["label"]);
+    graph_fields["y"] = unique_all(graph_fields["label"]).inverse;
   }
-  for (Fields* fields : {&node_fields, &edge_fields, &graph_fields}) {
-    for (auto& [name, field] : *fields) field = raw::transfer(field, device);
-  }
-
-  std::vector<FeaturedGraph> graphs;
-  for (Index i = 0; i < num_graphs; ++i) {
-    const Graph graph(first_nodes[i + 1] - first_nodes[i], part_of(edges.sources, edges.firsts, i),
-                      part_of(edges.targets, edges.firsts, i));
-    Fields own = graph_fields;
-    for (auto& [name, field] : own) field = select(field, 0, i);
-    graphs.emplace_back(graph.to(device), part_of(node_fields, first_nodes, i), part_of(edge_fields, edges.firsts, i),
-                        own);
-  }
-  return graphs;
+  const FeaturedGraph all(whole, node_fields, edge_fields, graph_fields);
+  return unbatch_graphs({all.to(device), array(graph_of, Device::cpu()), {}, num_graphs});
 }
 
 }  // namespace weft

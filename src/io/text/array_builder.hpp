@@ -21,13 +21,6 @@ class ArrayBuilder {
   GpuArray finish(const Shape& shape, Device device) const;
 
  private:
-  template <class T>
-  bool add_integer(const Number& number, Index least, Index most);
-  template <class T>
-  bool add_float(const Number& number);
-  template <class T>
-  void append(T element);
-
   DType dtype_;
   Integers integers_;
   std::vector<std::byte> bytes_;

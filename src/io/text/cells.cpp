@@ -13,6 +13,7 @@ std::optional<Fault> Cells::split(std::string_view line, Lines* rest) {
   text_ = line;
   spans_.clear();
   std::size_t at = 0;
+  const std::size_t dict = dicts_ && trimmed(line).ends_with('}') ? line.find("{'") : std::string_view::npos;
   const auto skip_padding = [&] {
     while (at < text_.size() && is_padding(text_[at])) ++at;
   };
@@ -26,7 +27,7 @@ std::optional<Fault> Cells::split(std::string_view line, Lines* rest) {
       if (at < text_.size() && !is_separator(text_[at])) return bad_quotes("a field goes on after its closing quote");
     } else {
       const std::size_t start = at;
-      while (at < text_.size() && !is_separator(text_[at])) ++at;
+      while (at < text_.size() && (at >= dict || !is_separator(text_[at]))) ++at;
       std::size_t end = at;
       while (end > start && is_space(text_[end - 1])) --end;
       spans_.emplace_back(start, end - start);
@@ -56,8 +57,6 @@ std::optional<Fault> Cells::take_quoted(std::size_t& at, Lines* rest) {
     }
     unquoted_[start + length++] = c;
   }
-  // What is left between the cell and its end could be half a character.
-  unquoted_.replace(start + length, at - start - length, at - start - length, '"');
   text_ = unquoted_;
   return std::nullopt;
 }
@@ -70,15 +69,12 @@ Index Cells::filled() const {
   return count;
 }
 
-std::vector<std::string> Cells::strings() const {
-  std::vector<std::string> cells;
-  for (Index i = 0; i < size(); ++i) cells.emplace_back((*this)[i]);
-  return cells;
-}
-
-bool next_words(Lines& lines, Cells& words, bool keeps_blank) {
+bool next_words(Lines& lines, Cells& words, bool keeps_blank, std::string* comment) {
   while (const auto line = lines.next()) {
-    if (trimmed(*line).starts_with('%')) continue;
+    if (trimmed(*line).starts_with('%')) {
+      if (comment != nullptr) *comment = trimmed(*line).substr(1);
+      continue;
+    }
     if (const auto fault = words.split(*line)) lines.place().fail(fault->cause);
     if (keeps_blank || words.size() > 0) return true;
   }

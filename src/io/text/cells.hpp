@@ -15,24 +15,30 @@ namespace weft::io {
 // Separators that stand for runs of spaces and tabs, and for a file of one column.
 inline constexpr char spaces = ' ', no_separator = '\n';
 
+// As NetworkX writes an edge's attributes.
+constexpr bool is_dict(std::string_view cell) {
+  return cell == "{}" || (cell.starts_with("{'") && cell.ends_with('}'));
+}
+
 class Cells {
  public:
-  Cells(char separator, bool quotes, Index most = most_columns) : separator_(separator), quotes_(quotes), most_(most) {}
+  // With `dicts`, a Python dict that ends the line is part of one cell.
+  Cells(char separator, bool quotes, bool dicts = false, Index most = most_columns)
+      : separator_(separator), quotes_(quotes), dicts_(dicts), most_(most) {}
 
   // Gives what is wrong with the row, if anything. A quoted cell may go on in the lines of `rest`. The cells last
   // until the next line is read.
   std::optional<Fault> split(std::string_view line, Lines* rest = nullptr);
 
   Index size() const { return std::ssize(spans_); }
+  Index bytes() const { return std::ssize(text_); }
   // Without padding and quotes.
   std::string_view operator[](Index i) const { return {text_.data() + spans_[i].first, spans_[i].second}; }
   // The cells up to the last that holds something. None for a blank row.
   Index filled() const;
   // Whether there are `width` cells, and perhaps empty ones after them.
   bool fits(Index width) const { return size() == width || (size() > width && filled() <= width); }
-  // All the row's bytes.
-  std::string_view text() const { return text_; }
-  std::vector<std::string> strings() const;
+  bool is_quoted(Index i) const { return i < size() && spans_[i].first > 0 && text_[spans_[i].first - 1] == '"'; }
 
  private:
   bool is_padding(char c) const { return is_space(c) && (c != separator_ || c == spaces); }
@@ -40,15 +46,15 @@ class Cells {
   std::optional<Fault> take_quoted(std::size_t& at, Lines* rest);
 
   char separator_;
-  bool quotes_;
+  bool quotes_, dicts_;
   Index most_;
   std::string_view text_;
   std::string unquoted_;  // the text of a row with quotes, which are taken out in place
   std::vector<std::pair<std::size_t, std::size_t>> spans_;  // start and length
 };
 
-// Splits the next line that is no comment, and not blank unless `keeps_blank`. A comment starts with %. False at the
-// end.
-bool next_words(Lines& lines, Cells& words, bool keeps_blank = false);
+// Splits the next line that is no comment, and not blank unless `keeps_blank`. A comment starts with %, and the last
+// that is passed goes to `comment`. False at the end.
+bool next_words(Lines& lines, Cells& words, bool keeps_blank = false, std::string* comment = nullptr);
 
 }  // namespace weft::io

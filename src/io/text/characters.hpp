@@ -16,9 +16,10 @@ constexpr std::string_view trimmed(std::string_view text) {
 }
 
 // Only A to Z change.
-std::string lower_case(std::string_view text);
-
-// How many bytes at the start are whole characters of UTF-8.
-std::size_t utf8_length(std::string_view text);
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
 
 }  // namespace weft::io

@@ -30,8 +30,7 @@ Labels::Sorted Labels::sorted() const {
   if (std::ssize(sizes) < size()) sizes.assign(size(), 0);
   std::vector<Index> order(size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](Index a, Index b) { return std::tie(sizes[a], names_[a]) < std::tie(sizes[b], names_[b]); });
+  std::ranges::sort(order, {}, [&](Index i) { return std::tie(sizes[i], names_[i]); });
   Sorted result{{}, std::vector<Index>(size())};
   for (const Index number : order) {
     result.ranks[number] = std::ssize(result.names);

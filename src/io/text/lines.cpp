@@ -5,7 +5,7 @@
 namespace weft::io {
 
 Lines::Lines(const char* op, const std::string& path, const CsvOptions* options)
-    : source_(op, path, options != nullptr ? options->encoding : "UTF-8"),
+    : source_(op, path, options != nullptr ? &options->encoding : nullptr),
       origin_{source_.context(), options != nullptr} {
   if (options != nullptr) skipped_ = options->skip_lines;
   std::sort(skipped_.begin(), skipped_.end());
@@ -15,10 +15,9 @@ Lines::Lines(const char* op, const std::string& path, const CsvOptions* options)
 }
 
 std::optional<std::string_view> Lines::next() {
-  for (;;) {
-    const auto line = next_of_all();
-    if (!line || !std::binary_search(skipped_.begin(), skipped_.end(), number_)) return line;
-  }
+  auto line = next_of_all();
+  while (line && std::binary_search(skipped_.begin(), skipped_.end(), number_)) line = next_of_all();
+  return line;
 }
 
 std::optional<std::string_view> Lines::next_of_all() {
@@ -46,11 +45,6 @@ std::optional<std::string_view> Lines::next_of_all() {
   at_ = was_ended_ ? end + 1 : end;
   ++number_;
   return line;
-}
-
-void Lines::rewind() {
-  at_ = 0;
-  number_ = 0;
 }
 
 }  // namespace weft::io

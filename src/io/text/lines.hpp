@@ -33,7 +33,7 @@ class Lines {
 
   // After keep(), which comes before the first line is read, rewind() goes back to the start. This works on pipes too.
   void keep() { keeps_ = true; }
-  void rewind();
+  void rewind() { at_ = number_ = 0; }
   void stop_keeping() { keeps_ = false; }
 
  private:

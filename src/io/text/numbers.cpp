@@ -40,14 +40,15 @@ std::optional<Real> real_of(std::string_view text, char decimal) {
     // In "1, 2" the comma is no decimal mark.
     if (text.find('.') != none || text.ends_with(',')) return std::nullopt;
     respelled = text;
-    std::replace(respelled.begin(), respelled.end(), ',', '.');
+    std::ranges::replace(respelled, ',', '.');
     text = respelled;
   }
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc::invalid_argument || end != text.data() + text.size() || std::isnan(value))
     return std::nullopt;
-  return Real{value, error == std::errc()};
+  const bool underflows = text.find("e-") != none || text.find("E-") != none;  // which leaves the value 0
+  return Real{value, error == std::errc() || underflows};
 }
 
 // The bytes of the thousands mark that `text` starts with, if any.

@@ -19,8 +19,7 @@ Kind kind_of(std::string_view cell);
 inline std::optional<Index> plain_integer(std::string_view text) {
   Index value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
 // The value, if the text is a number with a decimal point or without a mark.

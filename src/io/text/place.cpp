@@ -1,7 +1,5 @@
 #include "io/text/place.hpp"
 
-#include "io/text/characters.hpp"
-
 namespace weft::io {
 
 void Place::fail(std::string_view cause, std::string_view remedy) const {
@@ -17,8 +15,9 @@ std::string Place::skipping(std::string_view what) const {
 }
 
 std::string shown(std::string_view text) {
-  constexpr std::size_t most_bytes = 60;
-  const std::string_view start = text.substr(0, utf8_length(text.substr(0, most_bytes)));
+  std::size_t length = 60;
+  while (length < text.size() && (text[length] & 0xc0) == 0x80) ++length;  // to the end of a character
+  const std::string_view start = text.substr(0, length);
   std::string result = "'";
   for (const char c : start) {
     const auto byte = static_cast<unsigned char>(c);

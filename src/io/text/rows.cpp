@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
+#include <unordered_map>
 
 namespace weft::io {
 namespace {
@@ -32,9 +32,10 @@ std::string described(char separator) {
 
 Rows::Rows(const char* op, const std::string& path, const CsvOptions* options, Form form)
     : options_(checked_options(op, options)),
+      form_(form),
       lines_(op, path, options),
       survey_(io::survey(lines_, options_, form)),
-      cells_(survey_.separator, options_.quotes),
+      cells_(survey_.separator, options_.quotes, form == Form::list),
       numbers_(options_, survey_.separator),
       first_line_(survey_.rows.empty() ? INT64_MAX : survey_.rows.front().line) {
   for (const SampleRow& row : survey_.rows) {
@@ -58,25 +59,26 @@ std::optional<Header> Rows::evident_header() const {
 
 void Rows::start(Header header) {
   starts_with_text_ = !survey_.is_mostly_numbers(0, header == Header::first_row ? 1 : 0);
+  names_ = header == Header::comment ? survey_.commented_names : std::vector<std::string>(width());
   if (header == Header::first_row) {
     next();
-    header_ = cells_.strings();
-    header_.resize(width());
-    take_names(header_, place());
-  } else if (header == Header::comment) {
-    take_names(survey_.commented_names, {origin(), survey_.comments.back().line});
-  } else {
-    take_names(std::vector<std::string>(width()), place());
+    for (Index column = 0; column < width(); ++column) names_[column] = cells_[column];
   }
+  has_header_ = header == Header::first_row;
+  labels_ = survey_.has_labels ? 1 : 0;
+  for (Index column = 0; column < width(); ++column) {
+    names_[column] = trimmed(names_[column]);
+    const bool heads_labels = column == 0 && width() > 1 && trimmed(names_[1]) == "0";  // as in pandas' ",0,1"
+    if (names_[column].empty() && !heads_labels) names_[column] = std::to_string(column);
+  }
+  if (header != Header::none) check_names({origin(), has_header_ ? line_ : survey_.comments.back().line});
 }
 
-void Rows::take_names(const std::vector<std::string>& cells, const Place& place) {
-  std::map<std::string, Index> columns;
+void Rows::check_names(const Place& place) const {
+  std::unordered_map<std::string_view, Index> columns;
   for (Index column = 0; column < width(); ++column) {
-    const std::string_view name = trimmed(cells[column]);
-    names_.push_back(name.empty() ? std::to_string(column) : std::string(name));
-    if (const auto [other, is_new] = columns.emplace(names_.back(), column); !is_new) {
-      place.fail(fmt::format("columns {} and {} are both called {}", other->second, column, shown(names_.back())),
+    if (const auto [other, is_new] = columns.emplace(names_[column], column); !is_new) {
+      place.fail(fmt::format("columns {} and {} are both called {}", other->second, column, shown(names_[column])),
                  fmt::format("to go by position, set header = false and add {} to skip_lines", place.line));
     }
   }
@@ -87,40 +89,51 @@ bool Rows::next() {
     line_ = lines_.number();
     if (is_comment(*line, options_)) {
       check_comment(*line);
-    } else if (line_ >= first_line_) {
-      if (const auto fault = cells_.split(*line, &lines_)) place().fail(fault->cause, fault->remedy);
-      if (cells_.filled() == 0) continue;
-      check_row();
-      return true;
+      continue;
     }
+    const auto fault = cells_.split(*line, line_ >= first_line_ ? &lines_ : nullptr);
+    if (fault && line_ >= first_line_) place().fail(fault->cause, fault->remedy);
+    // A table's row of separators alone is how pandas writes one whose values are all missing.
+    const bool is_empty_row = form_ == Form::table && cells_.filled() == 0 && width() > 1 && cells_.fits(width());
+    if (is_empty_row && options_.missing_as_nan && (line_ > first_line_ || options_.header == false)) return true;
+    if (is_empty_row && line_ == last_row_ + empty_rows_ + 1) ++empty_rows_;
+    if (line_ < first_line_ || cells_.filled() == 0) continue;
+    check_row();
+    return true;
   }
   return false;
 }
 
 // Hashtags, colours and "% change" start as comments do.
 void Rows::check_comment(std::string_view line) {
-  if (options_.comments || !starts_with_text_) return;
+  if (options_.comments) return;
   line = trimmed(line);
   const bool is_one_word = line.size() > 1 && !is_space(line[1]) && line[1] != line[0];
-  const bool is_among_rows = line_ > first_line_ && survey_.separator != spaces;
-  if ((is_one_word || is_among_rows) && (width() == 0 || (!cells_.split(line) && cells_.fits(width())))) {
+  const bool is_among_rows = line_ > first_line_, may_hold_spaces = survey_.separator != spaces;
+  const bool may_start_row = starts_with_text_ ? is_one_word || (may_hold_spaces && (is_among_rows || line[0] == '%'))
+                                               : is_one_word && is_among_rows && form_ == Form::table;
+  if (may_start_row && (width() == 0 || (!cells_.split(line) && cells_.fits(labels_ + width())))) {
     place().fail(shown(line) + " may be a comment or a row",
                  fmt::format("set comments = \"{}\" to leave such lines out, or \"\" to read them", line[0]));
   }
 }
 
-void Rows::check_row() const {
-  if (utf8_length(cells_.text()) < cells_.text().size()) {
-    place().fail("the text is not valid UTF-8", "set encoding, perhaps to \"CP1252\"");
+void Rows::check_row() {
+  if (empty_rows_ > 0 && last_row_ > 0 && line_ == last_row_ + empty_rows_ + 1) {
+    const Place empty{origin(), last_row_ + 1};
+    empty.fail("the row has only separators, so it may be a gap or a row of missing values",
+               "set missing_as_nan to keep it, or " + empty.skipping("a gap"));
   }
-  if (!cells_.fits(width())) {
+  last_row_ = lines_.number();
+  empty_rows_ = 0;
+  if (!cells_.fits(labels_ + width())) {
     place().fail(fmt::format("the row has {}, but line {} has {} ({})",
-                             fields_of(cells_.size() < width() ? cells_.size() : cells_.filled()), first_line_, width(),
-                             described(survey_.separator)),
+                             fields_of(cells_.size() < width() ? cells_.size() : cells_.filled()), first_line_,
+                             labels_ + width(), described(survey_.separator)),
                  "set separator if that is wrong, or add a line that is not part of the table to skip_lines");
   }
   Index same = 0;
-  while (same < std::ssize(header_) && cells_[same] == header_[same]) ++same;
+  while (has_header_ && same < width() && (cells_[same] == names_[same] || (same == 0 && cells_[0].empty()))) ++same;
   // In a header of numbers or of one word, that may well be chance.
   if (same > 1 && same == width() && survey_.rows.front().is_words()) {
     place().fail("the row repeats the header", place().skipping("not data"));
@@ -129,7 +142,7 @@ void Rows::check_row() const {
 
 void Rows::add_to(ArrayBuilder& builder, Index first, Index count) {
   for (Index column = first; column < first + count; ++column) {
-    builder.add(numbers_.read(cells_[column], place(column)), place(column));
+    builder.add(numbers_.read((*this)[column], place(column)), place(column));
   }
 }
 
@@ -149,9 +162,10 @@ Index column_called(const Origin& origin, const std::vector<std::string>& names,
 }
 
 std::string listed(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 100;
   std::string list;
-  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + shown(name);
-  return list.empty() ? "none" : list;
+  for (std::size_t i = 0; i < std::min(names.size(), most); ++i) list += (i > 0 ? ", " : "") + shown(names[i]);
+  return names.empty() ? "none" : names.size() > most ? list + ", ..." : list;
 }
 
 }  // namespace weft::io

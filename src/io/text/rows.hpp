@@ -33,7 +33,7 @@ class Rows {
 
   // False at the end. Every row has width() cells.
   bool next();
-  std::string_view operator[](Index column) const { return cells_[column]; }
+  std::string_view operator[](Index column) const { return cells_[labels_ + column]; }
 
   const Origin& origin() const { return lines_.origin(); }
   // The row's first line; at the end, the file's last.
@@ -46,17 +46,19 @@ class Rows {
  private:
   Rows(const char* op, const std::string& path, const CsvOptions* options, Form form);
   void check_comment(std::string_view line);
-  void check_row() const;
-  void take_names(const std::vector<std::string>& cells, const Place& place);
+  void check_row();
+  void check_names(const Place& place) const;
 
   CsvOptions options_;
+  Form form_;
   Lines lines_;
   Survey survey_;
   Cells cells_;
   NumberReader numbers_;
-  std::vector<std::string> names_, header_;
-  bool starts_with_text_ = false;
-  Index first_line_, line_ = 1;
+  std::vector<std::string> names_;
+  bool starts_with_text_ = false, has_header_ = false;
+  Index labels_ = 0, first_line_, line_ = 1;
+  Index last_row_ = 0, empty_rows_ = 0;  // the line on which that row ended, and the rows of separators right after it
 };
 
 // The column of this name, or else the only one whose name differs in letter case alone.

@@ -1,136 +1,41 @@
 #include "io/text/source.hpp"
 
-#include <iconv.h>
-#include <zlib.h>
-
-#include <array>
 #include <cerrno>
 #include <cstdint>
-#include <string_view>
 #include <utility>
 
 #include "base/fail.hpp"
+#include "io/other_formats.hpp"
 
 namespace weft::io {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr Index piece_bytes = 1 << 16;
-constexpr std::string_view gzip_magic = "\x1f\x8b";
 
-struct Mark {
-  std::string_view bytes;
-  const char* encoding;
-};
-// UTF-32's first mark starts with UTF-16's.
-constexpr std::array<Mark, 5> marks = {{{"\xef\xbb\xbf"sv, "UTF-8"},
-                                        {"\xff\xfe\0\0"sv, "UTF-32LE"},
-                                        {"\0\0\xfe\xff"sv, "UTF-32BE"},
-                                        {"\xff\xfe"sv, "UTF-16LE"},
-                                        {"\xfe\xff"sv, "UTF-16BE"}}};
+iconv_t open_converter(const char* op, const std::string& encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<std::intptr_t>(converter) == -1)
+    fail<ValueError>("{}: the encoding '{}' is unknown", op, encoding);
+  return converter;
+}
 
 }  // namespace
 
-// gzread would take a damaged member after the first for the end of the file.
-class TextSource::Unzipper {
- public:
-  explicit Unzipper(std::string start) {
-    constexpr int gzip_window = 16 + MAX_WBITS;
-    if (inflateInit2(&stream_, gzip_window) != Z_OK) fail<OutOfMemory>("gzip: zlib cannot start");
-    feed(std::move(start));
+TextSource::TextSource(const char* op, const std::string& path, const std::string* encoding)
+    : file_(op, path),
+      invalid_(encoding != nullptr
+                   ? "the text is not valid " + *encoding + R"(; set encoding, such as "CP1252" or "UTF-16")"
+                   : "the text is not valid UTF-8; convert the file to that"),
+      converter_(open_converter(op, encoding != nullptr ? *encoding : "UTF-8"), iconv_close),
+      bytes_(read_piece()) {
+  if (bytes_.starts_with("\x1f\x8b")) {
+    if (inflateInit2(&stream_, 16 + MAX_WBITS) != Z_OK) fail<OutOfMemory>("gzip: zlib cannot start");
+    gzip_.reset(&stream_);
+    feed(std::move(bytes_));
+    bytes_ = inflate_piece();
   }
-  Unzipper(const Unzipper&) = delete;
-  Unzipper& operator=(const Unzipper&) = delete;
-  ~Unzipper() { inflateEnd(&stream_); }
-
-  // A whole piece, except at the end.
-  std::string next(TextSource& source) {
-    std::string piece(piece_bytes, '\0');
-    stream_.next_out = reinterpret_cast<Bytef*>(piece.data());
-    stream_.avail_out = piece_bytes;
-    while (stream_.avail_out > 0 && fault_.empty()) {
-      if (stream_.avail_in == 0) feed(source.read_piece());
-      if (status_ == Z_STREAM_END) {
-        if (stream_.avail_in == 0) break;
-        inflateReset(&stream_);
-      }
-      status_ = inflate(&stream_, Z_NO_FLUSH);
-      if (status_ == Z_BUF_ERROR) {
-        fault_ = "the gzip data is cut short";
-      } else if (status_ != Z_OK && status_ != Z_STREAM_END) {
-        fault_ = fmt::format("the gzip data is damaged ({})", stream_.msg != nullptr ? stream_.msg : zError(status_));
-      }
-    }
-    piece.resize(piece_bytes - stream_.avail_out);
-    if (piece.empty()) source.fault_ = {fault_};
-    return piece;
-  }
-
- private:
-  void feed(std::string input) {
-    input_ = std::move(input);
-    stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
-    stream_.avail_in = static_cast<uInt>(input_.size());
-  }
-
-  z_stream stream_ = {};
-  int status_ = Z_OK;
-  std::string input_, fault_;
-};
-
-class TextSource::Decoder {
- public:
-  Decoder(const char* op, const std::string& encoding)
-      : encoding_(encoding), converter_(iconv_open("UTF-8", encoding.c_str())) {
-    if (reinterpret_cast<std::intptr_t>(converter_) == -1) {
-      fail<ValueError>("{}: the encoding '{}' is unknown", op, encoding);
-    }
-  }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { iconv_close(converter_); }
-
-  // A character that `bytes` ends in the middle of waits for the next call.
-  std::string decode(const std::string& bytes, bool is_last, Fault& fault) {
-    waiting_ += bytes;
-    constexpr std::size_t most_growth = 4;
-    std::string text(most_growth * (waiting_.size() + 1), '\0');
-    char *in = waiting_.data(), *out = text.data();
-    std::size_t in_left = waiting_.size(), out_left = text.size();
-    iconv(converter_, &in, &in_left, &out, &out_left);
-    if (in_left > 0 && (errno == EILSEQ || is_last) && fault.cause.empty()) {
-      fault = {"the text is not valid " + encoding_, "set encoding"};
-    }
-    if (is_last) iconv(converter_, nullptr, nullptr, &out, &out_left);
-    waiting_.erase(0, waiting_.size() - in_left);
-    text.resize(text.size() - out_left);
-    return text;
-  }
-
- private:
-  std::string encoding_, waiting_;
-  iconv_t converter_;
-};
-
-TextSource::TextSource(const char* op, const std::string& path, const std::string& encoding) : file_(op, path) {
-  ahead_ = read_piece();
-  if (ahead_.starts_with(gzip_magic)) {
-    unzipper_ = std::make_unique<Unzipper>(ahead_);
-    ahead_ = next_bytes();
-  }
-  std::string actual = encoding;
-  for (const Mark& mark : marks) {
-    if (!ahead_.starts_with(mark.bytes)) continue;
-    actual = mark.encoding;
-    ahead_.erase(0, mark.bytes.size());
-    if (ahead_.empty()) ahead_ = next_bytes();
-    break;
-  }
-  if (actual != "UTF-8") decoder_ = std::make_unique<Decoder>(op, actual);
+  refuse_other_format(context(), bytes_);
 }
-
-TextSource::~TextSource() = default;
 
 std::string TextSource::read_piece() {
   std::string piece(piece_bytes, '\0');
@@ -138,28 +43,52 @@ std::string TextSource::read_piece() {
   return piece;
 }
 
-std::string TextSource::next_bytes() { return unzipper_ ? unzipper_->next(*this) : read_piece(); }
+void TextSource::feed(std::string packed) {
+  packed_ = std::move(packed);
+  stream_.next_in = reinterpret_cast<Bytef*>(packed_.data());
+  stream_.avail_in = static_cast<uInt>(packed_.size());
+}
 
-void TextSource::unify_line_ends(std::string& piece) {
-  if (!after_return_ && piece.find('\r') == std::string::npos) return;
-  std::size_t kept = 0;
-  for (const char c : piece) {
-    if (c != '\n' || !after_return_) piece[kept++] = c == '\r' ? '\n' : c;
-    after_return_ = c == '\r';
+// Damage becomes the fault once all that came before it has been given out.
+std::string TextSource::inflate_piece() {
+  std::string piece(piece_bytes, '\0');
+  stream_.next_out = reinterpret_cast<Bytef*>(piece.data());
+  stream_.avail_out = piece_bytes;
+  while (stream_.avail_out > 0 && (status_ == Z_OK || status_ == Z_STREAM_END)) {
+    if (stream_.avail_in == 0) feed(read_piece());
+    if (status_ == Z_STREAM_END && stream_.avail_in == 0) break;
+    if (status_ == Z_STREAM_END) inflateReset(&stream_);
+    status_ = inflate(&stream_, Z_NO_FLUSH);
   }
-  piece.resize(kept);
+  piece.resize(piece_bytes - stream_.avail_out);
+  if (piece.empty() && status_ != Z_STREAM_END)
+    fault_ = {status_ == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged"};
+  return piece;
 }
 
 bool TextSource::append_to(std::string& text) {
-  if (ahead_.empty() || !fault_.cause.empty()) return false;
-  std::string piece = std::exchange(ahead_, next_bytes());
-  if (decoder_) piece = decoder_->decode(piece, ahead_.empty(), fault_);
-  if (const std::size_t null = piece.find('\0'); null != std::string::npos) {
-    fault_ = {"it holds a null character, so it is not text", "for UTF-16 without a byte-order mark, set encoding"};
-    piece.resize(null);
+  if (at_end_ || !fault_.cause.empty()) return false;
+  const std::string ahead = gzip_ ? inflate_piece() : read_piece();
+  at_end_ = ahead.empty();
+  std::string piece(4 * bytes_.size(), '\0');
+  char *in = bytes_.data(), *out = piece.data();
+  std::size_t in_left = bytes_.size(), out_left = piece.size();
+  iconv(converter_.get(), &in, &in_left, &out, &out_left);
+  const bool is_invalid = in_left > 0 && (errno == EILSEQ || at_end_);  // else a character goes on in the next piece
+  bytes_ = bytes_.substr(bytes_.size() - in_left) + ahead;
+  piece.resize(piece.size() - out_left);
+  const std::size_t null = piece.find('\0');
+  if ((is_invalid && fault_.cause.empty()) || null != std::string::npos) fault_ = {invalid_};
+
+  std::string_view rest = std::string_view(piece).substr(0, null);
+  if (std::exchange(at_start_, false) && rest.starts_with("\ufeff")) rest.remove_prefix(3);
+  while (!rest.empty()) {
+    if (after_return_ && rest.front() == '\n') rest.remove_prefix(1);
+    const std::size_t end = rest.find('\r');
+    after_return_ = end != std::string::npos;
+    text.append(rest.substr(0, end)).append(after_return_ ? "\n" : "");
+    rest.remove_prefix(after_return_ ? end + 1 : rest.size());
   }
-  unify_line_ends(piece);
-  text += piece;
   return true;
 }
 

@@ -1,6 +1,9 @@
 // A file's text, a piece at a time: unzipped, in UTF-8, and with every line end as \n.
 #pragma once
 
+#include <iconv.h>
+#include <zlib.h>
+
 #include <memory>
 #include <string>
 
@@ -15,30 +18,28 @@ struct Fault {
 
 class TextSource {
  public:
-  // A byte-order mark overrides `encoding`. ValueError if iconv does not know it.
-  TextSource(const char* op, const std::string& path, const std::string& encoding);
-  ~TextSource();
+  // ValueError if iconv does not know the encoding. It is null for an op without that option, which takes UTF-8.
+  TextSource(const char* op, const std::string& path, const std::string* encoding);
 
   const std::string& context() const { return file_.context(); }
   // Adds the next piece to `text`, which may be nothing. False once the end or a fault has been reached.
   bool append_to(std::string& text);
-
   // Why the text stopped short, if it did.
   const Fault& fault() const { return fault_; }
 
  private:
-  class Unzipper;
-  class Decoder;
-
   std::string read_piece();
-  std::string next_bytes();
-  void unify_line_ends(std::string& piece);
+  void feed(std::string packed);
+  std::string inflate_piece();
 
   InputFile file_;
-  std::unique_ptr<Unzipper> unzipper_;
-  std::unique_ptr<Decoder> decoder_;
-  std::string ahead_;  // the next bytes; none at the end
-  bool after_return_ = false;
+  std::string invalid_;  // the error for bytes that are not text
+  std::unique_ptr<void, int (*)(iconv_t)> converter_;
+  z_stream stream_ = {};
+  std::unique_ptr<z_stream, int (*)(z_stream*)> gzip_{nullptr, inflateEnd};  // gzread would take damage for the end
+  int status_ = Z_OK;
+  std::string packed_, bytes_;  // still to be inflated, and to be decoded
+  bool at_start_ = true, at_end_ = false, after_return_ = false;
   Fault fault_;
 };
 

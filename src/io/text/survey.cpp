@@ -17,10 +17,6 @@ Index count_rows(SampleRows rows, Test test) {
   return std::count_if(rows.begin(), rows.end(), test);
 }
 
-std::string_view comment_marks(const CsvOptions& options) {
-  return options.comments ? std::string_view(*options.comments) : "#%";
-}
-
 // What Excel's first line "sep=;" says.
 std::optional<char> declared_separator(std::string_view line) {
   if (line.starts_with('"')) line.remove_prefix(1);
@@ -31,8 +27,12 @@ std::optional<char> declared_separator(std::string_view line) {
 }
 
 SampleRow sample_row(Index line, const Cells& cells, bool is_broken) {
-  SampleRow row{line, cells.strings(), {}, cells.filled(), is_broken};
-  for (const std::string& cell : row.cells) row.kinds.push_back(kind_of(cell));
+  constexpr Index most_cells = 4096, most_bytes = 256;
+  SampleRow row{line, cells.size(), cells.filled(), is_broken, cells.is_quoted(0) && !cells.is_quoted(1)};
+  for (Index i = 0; i < std::min(cells.size(), most_cells); ++i) {
+    const std::string& cell = row.cells.emplace_back(cells[i].substr(0, most_bytes));
+    row.kinds.push_back(is_dict(cells[i]) ? Kind::number : kind_of(cell));
+  }
   return row;
 }
 
@@ -40,22 +40,19 @@ SampleRow sample_row(Index line, const Cells& cells, bool is_broken) {
 Index usual_width(SampleRows rows) {
   std::pair<Index, Index> best;
   for (const SampleRow& model : rows) {
-    best =
-        std::max(best, {count_rows(rows, [&](const SampleRow& row) { return row.fits(model.filled); }), model.filled});
+    const Index fitting = count_rows(rows, [&](const SampleRow& row) { return row.fits(model.filled); });
+    best = std::max(best, {fitting, model.filled});
   }
   return best.second;
 }
 
-// The wider they are, the fewer.
-Index rows_to_sample(Index cells_so_far) {
-  if (cells_so_far < 10'000) return 100;
-  return cells_so_far < most_columns ? 10 : 3;
-}
+// The longer they are, the fewer.
+Index rows_to_sample(Index bytes_so_far) { return bytes_so_far < (1 << 20) ? 100 : bytes_so_far < (1 << 24) ? 3 : 2; }
 
 // The start of the file, were this its separator.
-Survey sample(Lines& lines, const CsvOptions& options, char separator) {
+Survey sample(Lines& lines, const CsvOptions& options, Form form, char separator) {
   Survey found{separator};
-  Cells cells(separator, options.quotes);
+  Cells cells(separator, options.quotes, form == Form::list);
   lines.rewind();
   Index seen = 0, other_bytes = 0, other_lines = 0;
   while (std::ssize(found.rows) < rows_to_sample(seen)) {
@@ -72,10 +69,12 @@ Survey sample(Lines& lines, const CsvOptions& options, char separator) {
     if (is_comment(*line, options)) {
       const std::string_view text = trimmed(*line);
       const std::size_t marks = std::min(text.find_first_not_of(text.front()), text.size());
-      found.comments.push_back({number, std::string(text.substr(marks))});
-    } else if (const bool is_broken = cells.split(*line, &lines).has_value(); is_broken || cells.filled() > 0) {
-      found.rows.push_back(sample_row(number, cells, is_broken));
-      seen += cells.size();
+      found.comments.push_back({number, text.front(), std::string(text.substr(marks))});
+    } else if (const auto fault = cells.split(*line, &lines); fault || cells.filled() > 0) {
+      if (fault && cells.size() == most_columns && separator != spaces)
+        Place{lines.origin(), number}.fail(fault->cause);
+      found.rows.push_back(sample_row(number, cells, fault.has_value()));
+      seen += cells.bytes();
       continue;
     }
     other_bytes += std::ssize(*line);
@@ -85,7 +84,7 @@ Survey sample(Lines& lines, const CsvOptions& options, char separator) {
   return found;
 }
 
-bool is_split(const SampleRow& row) { return row.cells.size() > 1; }
+bool is_split(const SampleRow& row) { return row.size > 1; }
 
 // Whether the separator parts enough of the rows to be the file's.
 bool is_plausible(const Survey& found) {
@@ -96,56 +95,55 @@ bool is_plausible(const Survey& found) {
 }
 
 // How well a separator explains the file.
-struct Merit {
+struct Score {
   Index even_rows = 0, numbers = 0, rows_of_numbers = 0;
 };
 
-Merit merit_of(const Survey& found) {
-  Merit merit;
+Score score_of(const Survey& found) {
+  Score score;
   for (const SampleRow& row : found.rows) {
     if (!is_split(row) || !row.fits(found.width)) continue;
-    ++merit.even_rows;
-    merit.numbers += row.count(Kind::number);
-    merit.rows_of_numbers += row.is_numbers() ? 1 : 0;
+    ++score.even_rows;
+    score.numbers += row.count(Kind::number);
+    score.rows_of_numbers += row.is_numbers() ? 1 : 0;
   }
-  return merit;
+  return score;
 }
 
-bool has_comma_in_a_word(const Survey& found) {
-  return std::any_of(found.rows.begin(), found.rows.end(), [](const SampleRow& row) {
-    return std::any_of(row.cells.begin(), row.cells.end(), [](const std::string& cell) {
-      return cell.find(',') != std::string::npos && kind_of(cell) == Kind::word;
-    });
-  });
+bool has_comma_in_a_word(const SampleRow& row) {
+  return std::ranges::any_of(row.cells,
+                             [](auto& cell) { return cell.find(',') != cell.npos && kind_of(cell) == Kind::word; });
 }
 
 Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
   std::optional<Survey> best;
-  Merit most;
+  Score most;
   // A tie goes to the one that is less likely to be part of a value.
   for (const char separator : {'\t', ';', '|', ','}) {
-    Survey found = sample(lines, options, separator);
+    Survey found = sample(lines, options, form, separator);
     // A file that uses the comma both ways has to quote its numbers, and then its header has commas too.
     if (separator == ',' && options.decimal == ',' && !found.rows.empty() && !is_split(found.rows.front())) continue;
-    const Merit merit = merit_of(found);
-    const bool is_better = std::pair(merit.even_rows, merit.numbers) > std::pair(most.even_rows, most.numbers);
+    const Score score = score_of(found);
+    const bool is_better = std::pair(score.even_rows, score.numbers) > std::pair(most.even_rows, most.numbers);
     if (is_plausible(found) && (!best || is_better)) {
       best = std::move(found);
-      most = merit;
+      most = score;
     }
   }
-  Survey spaced = sample(lines, options, spaces);
-  const Merit merit = merit_of(spaced);
+  Survey spaced = sample(lines, options, form, spaces);
+  const Score score = score_of(spaced);
   if (!best) {
-    const bool has_columns = is_plausible(spaced) && (form == Form::list || merit.numbers > 0);
-    return has_columns ? spaced : sample(lines, options, no_separator);
+    const bool has_numbers = score.numbers > 0 || (!spaced.rows.empty() && spaced.rows.front().is_numbers());
+    const bool has_columns = is_plausible(spaced) && (form == Form::list || has_numbers);
+    return has_columns ? spaced : sample(lines, options, form, no_separator);
   }
   // Spaces are common within text, so it takes numbers for them to beat another separator, as in "1 2 0,5".
-  if (best->rows.empty() || spaced.rows.empty() || !is_plausible(spaced) || merit.even_rows < most.even_rows)
+  if (best->rows.empty() || spaced.rows.empty() || !is_plausible(spaced) || score.even_rows < most.even_rows)
     return std::move(*best);
-  if (merit.rows_of_numbers > most.rows_of_numbers) return spaced;
-  if (best->separator != ',' || most.rows_of_numbers > 0 || has_comma_in_a_word(spaced)) return std::move(*best);
-  if (merit.even_rows == most.even_rows && options.decimal != ',') {
+  if (score.rows_of_numbers > most.rows_of_numbers) return spaced;
+  if (best->separator != ',' || most.rows_of_numbers > 0 || count_rows(spaced.rows, has_comma_in_a_word) > 0)
+    return std::move(*best);
+  if (score.even_rows == most.even_rows && options.decimal != ',') {
     Place{lines.origin(), spaced.rows.back().line}.fail(
         "the commas may separate fields, or be decimal marks in fields that spaces separate", "set separator");
   }
@@ -154,11 +152,19 @@ Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
 
 bool is_lone_word(const SampleRow& row) { return row.count(Kind::word) == 1 && row.is_words(); }
 
-bool heads_numbers(const Survey& found, Index row) {
-  for (Index column = 0; column < found.width; ++column) {
-    if (found.is_mostly_numbers(column, row + 1)) return found.rows[row].is_words();
+bool has_numbers_from(const Survey& found, Index first) {
+  for (Index column = 0; column < std::ssize(found.rows.back().kinds); ++column) {
+    if (found.is_mostly_numbers(column, first)) return true;
   }
   return false;
+}
+
+bool heads_numbers(const Survey& found, Index row) {
+  return found.rows[row].is_words() && has_numbers_from(found, row + 1);
+}
+
+bool follows_gap(const Survey& found, Index row) {
+  return row < std::ssize(found.rows) && found.rows[row].line > found.rows[row - 1].line + 1;
 }
 
 // Whether the rows above the one at `start` are a title, which they are only if they cannot be data or the header.
@@ -170,7 +176,7 @@ bool ends_title(const Survey& found, Index start, std::optional<bool> header, Fo
   const SampleRow& first = found.rows[start];
   if (first.kind(0) == Kind::number) {
     const bool may_lack_header = header ? !*header : form == Form::list;
-    const bool stands_apart = found.separator == spaces || first.line > above.back().line + 1;
+    const bool stands_apart = found.separator == spaces || follows_gap(found, start);
     const auto is_between = [&](const Comment& comment) {
       return comment.line > above.back().line && comment.line < first.line;
     };
@@ -181,9 +187,35 @@ bool ends_title(const Survey& found, Index start, std::optional<bool> header, Fo
            });
   }
   if (header == false || (!header && !first.is_words())) return false;
-  if (all_above(is_lone_word)) return true;
+  // Right above nothing but text, a lone word may head one column whose values hold the separator.
+  if (all_above(is_lone_word))
+    return form == Form::list || has_numbers_from(found, start + 1) || follows_gap(found, start) ||
+           follows_gap(found, start + 1);
   return heads_numbers(found, start) &&
          all_above([](const SampleRow& row) { return row.kind(0) == Kind::word || row.kind(0) == Kind::empty; });
+}
+
+// R and pandas write a row's label, which no other row has, under no name. Without a header, R's quotes give it away.
+void drop_labels(Survey& found, std::optional<bool> header, Form form) {
+  const SampleRow& first = found.rows.front();
+  const bool is_headed = found.rows.size() > 1 && header.value_or(first.is_words()) && first.filled == first.size &&
+                         first.size + 1 == found.width && !follows_gap(found, 1) && !heads_numbers(found, 1);
+  const std::span rows = std::span(found.rows).subspan(is_headed ? 1 : 0);
+  std::set<std::string> labels;
+  for (const SampleRow& row : rows) {
+    const bool counts_rows =
+        form == Form::list && row.quotes_first_alone && row.cells[0] == std::to_string(labels.size() + 1);
+    if (found.width < 3 || !row.fits(found.width) || !(is_headed || counts_rows) || !labels.insert(row.cells[0]).second)
+      return;
+  }
+  found.has_labels = true;
+  --found.width;
+  for (SampleRow& row : rows) {
+    --row.size;
+    --row.filled;
+    row.cells.erase(row.cells.begin());
+    row.kinds.erase(row.kinds.begin());
+  }
 }
 
 void drop_title(Survey& found, std::optional<bool> header, Form form) {
@@ -191,10 +223,9 @@ void drop_title(Survey& found, std::optional<bool> header, Form form) {
   const auto is_full = [&](const SampleRow& row) { return row.filled == found.width; };
   Index start = std::find_if(rows.begin(), rows.end(), is_full) - rows.begin();
   // A title can be as wide as the table. It then takes a blank line, a header and numbers below that to tell.
-  const auto follows_gap = [&](Index row) { return rows[row].line > rows[row - 1].line + 1; };
-  if (start + 2 < std::ssize(rows) && follows_gap(start + 1) && is_full(rows[start + 1]) &&
+  if (start + 2 < std::ssize(rows) && follows_gap(found, start + 1) && is_full(rows[start + 1]) &&
       heads_numbers(found, start + 1) &&
-      ((found.width > 1 && rows[start + 2].is_numbers()) || (form == Form::table && !follows_gap(start + 2)))) {
+      ((found.width > 1 && rows[start + 2].is_numbers()) || (form == Form::table && !follows_gap(found, start + 2)))) {
     ++start;
   }
   if (start > 0 && ends_title(found, start, header, form)) rows.erase(rows.begin(), rows.begin() + start);
@@ -204,13 +235,17 @@ void drop_title(Survey& found, std::optional<bool> header, Form form) {
 
 std::vector<std::string> names_in(const Comment& comment, const Survey& found, const CsvOptions& options) {
   Cells cells(found.separator, options.quotes);
-  if (cells.split(comment.text)) return {};
-  SampleRow row = sample_row(comment.line, cells, false);
+  // Where no spaces separate, % starts a name such as "% change".
+  const std::string text = comment.mark == '%' && found.separator != spaces ? '%' + comment.text : comment.text;
+  if (cells.split(text)) return {};
+  const SampleRow row = sample_row(comment.line, cells, false);
   if (!row.is_words() || row.filled != found.width) return {};
   // "node node weight" describes the columns, but does not name them.
   const std::set<std::string> distinct(row.cells.begin(), row.cells.end());
   if (!options.header && std::ssize(distinct) < row.count(Kind::word)) return {};
-  return std::move(row.cells);
+  std::vector<std::string> names(found.width);
+  for (Index i = 0; i < found.width; ++i) names[i] = cells[i];
+  return names;
 }
 
 Index count_kind(const Survey& found, Kind kind, Index column, Index first) {
@@ -219,8 +254,6 @@ Index count_kind(const Survey& found, Kind kind, Index column, Index first) {
 }
 
 }  // namespace
-
-Index SampleRow::count(Kind kind) const { return std::count(kinds.begin(), kinds.end(), kind); }
 
 bool Survey::is_mostly_words(Index column, Index first) const {
   return count_kind(*this, Kind::word, column, first) > count_kind(*this, Kind::number, column, first);
@@ -232,7 +265,7 @@ bool Survey::is_mostly_numbers(Index column, Index first) const {
 
 bool is_comment(std::string_view line, const CsvOptions& options) {
   line = trimmed(line);
-  if (line.empty() || comment_marks(options).find(line.front()) == std::string_view::npos) return false;
+  if (line.empty() || options.comments.value_or("#%").find(line.front()) == std::string::npos) return false;
   return options.comments || kind_of(line.substr(0, line.find_first_of(",;|\t "))) != Kind::missing;
 }
 
@@ -241,13 +274,14 @@ Survey survey(Lines& lines, const CsvOptions& options, Form form) {
   const auto first_line = lines.next();
   std::optional<char> separator = options.separator;
   if (!separator && first_line && lines.number() == 1) separator = declared_separator(*first_line);
-  Survey found = separator ? sample(lines, options, *separator) : with_best_separator(lines, options, form);
+  Survey found = separator ? sample(lines, options, form, *separator) : with_best_separator(lines, options, form);
   if (found.rows.empty() && found.comments.empty()) lines.place().fail("the file is empty");
   lines.rewind();
   lines.stop_keeping();
   if (found.rows.empty()) return found;
 
-  drop_title(found, options.header, form);
+  drop_labels(found, options.header, form);
+  if (!found.has_labels) drop_title(found, options.header, form);
   std::erase_if(found.comments, [&](const Comment& comment) { return comment.line > found.rows.front().line; });
   if (!found.comments.empty()) found.commented_names = names_in(found.comments.back(), found, options);
   return found;

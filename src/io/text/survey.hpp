@@ -1,6 +1,7 @@
 // Finding a file's layout from its first rows: the separator, the width, and where the title ends.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,14 +17,16 @@ enum class Form { table, list };
 
 struct SampleRow {
   Index line;
-  std::vector<std::string> cells;
-  std::vector<Kind> kinds;
-  Index filled;            // the cells up to the last that holds something
-  bool is_broken = false;  // by its quotes or its width
+  Index size, filled;  // all the cells, and those up to the last that holds something
+  bool is_broken;      // by its quotes or its width
+  bool quotes_first_alone;
+  // Of the first cells only, so that a very wide row costs little.
+  std::vector<std::string> cells = {};
+  std::vector<Kind> kinds = {};
 
-  Index count(Kind kind) const;
+  Index count(Kind kind) const { return std::ranges::count(kinds, kind); }
   Kind kind(Index column) const { return column < std::ssize(kinds) ? kinds[column] : Kind::empty; }
-  bool fits(Index width) const { return !is_broken && filled <= width && width <= std::ssize(cells); }
+  bool fits(Index width) const { return !is_broken && filled <= width && width <= size; }
   // Whether it could be a header: it has words, and no values.
   bool is_words() const { return count(Kind::word) > 0 && count(Kind::number) + count(Kind::missing) == 0; }
   bool is_numbers() const { return count(Kind::number) > 0 && count(Kind::word) == 0; }
@@ -31,12 +34,14 @@ struct SampleRow {
 
 struct Comment {
   Index line;
+  char mark;
   std::string text;  // without the marks that start it
 };
 
 struct Survey {
   char separator;
   Index width = 0;
+  bool has_labels = false;             // of rows, in a first cell that the width and the sample leave out
   std::vector<SampleRow> rows = {};    // the first few, from the header on
   std::vector<Comment> comments = {};  // those above the first row
   // The last of those, if it has a word for each column, as NumPy and SNAP write their headers.

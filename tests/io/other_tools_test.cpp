@@ -1,0 +1,224 @@
+// Files as R, pandas, NetworkX, KONECT, NumPy, SciPy and safetensors write them. Each stands for its kind.
+#include <cmath>
+
+#include "graph/read_graphs.hpp"
+#include "weft/io/npy.hpp"
+#include "weft/io/safetensors.hpp"
+#include "weft/nn/embedding.hpp"
+#include "weft/nn/linear.hpp"
+
+namespace weft::test::reading {
+namespace {
+
+std::string tool_file(const std::string& name) { return source_path("tests/io/fixtures/tools/" + name); }
+
+// Checks the text in every form in which it may have been saved.
+void in_every_form(const std::string& text, const std::function<void(const std::string& path)>& check) {
+  for (const auto& [form, bytes] : saved_forms(text)) {
+    TRACE(form << " of " << text);
+    EXPECT_NO_THROW(check(written(bytes)));
+  }
+}
+
+std::string sample(const std::string& name) { return bytes_of(tool_file(name)); }
+
+// `expected` is in the file's ids.
+void expect_list(const std::string& text, const Pairs& expected, const Values& weights = {}) {
+  in_every_form(text, [&](const std::string& path) {
+    const EdgeList list = read_edge_list(path);
+    const Values sources = values(list.node_ids),
+                 targets = list.graph.is_bipartite() ? values(list.target_ids) : sources;
+    Pairs found = pairs_of(list.graph);
+    for (auto& [source, target] : found) std::tie(source, target) = std::pair(sources.at(source), targets.at(target));
+    EXPECT_EQ(found, expected);
+    EXPECT_EQ(list.weights ? values(*list.weights) : Values(), weights);
+  });
+}
+
+template <class Read>
+void expect_refused(const Read& read, const std::string& text, const std::string& word) {
+  in_every_form(text, [&](const std::string& path) { EXPECT_ERROR(FormatError, read(path), word); });
+}
+
+const auto as_list = [](const std::string& path) { return read_edge_list(path); };
+const auto as_table = [](const std::string& path) { return read_csv(path); };
+
+CPU_TEST(OtherTools, RowLabelsAreNoNodes) {
+  const Pairs ring{{10, 20}, {20, 30}, {30, 10}};
+  expect_list(sample("r_write_table.txt"), ring);
+  expect_list("u,v\n0,10,20\n1,20,30\n2,30,10\n", ring);
+  expect_list(",u,v\n0,10,20\n1,20,30\n2,30,10\n", ring);
+  expect_list(",0,1\n0,10,20\n1,20,30\n2,30,10\n", ring);
+  expect_list("\"1\" 10 20\n\"2\" 20 30\n\"3\" 30 10\n", ring);
+  expect_list("\"\",\"from\",\"to\",\"km\"\n\"1\",10,20,4\n\"2\",20,30,5\n\"3\",30,10,6\n", ring, {4, 5, 6});
+  expect_refused(as_list, "0,10,20\n1,20,30\n2,30,10\n", "counts the rows");
+  expect_refused(as_list, "0,0,1\n1,1,2\n2,2,0\n", "set columns");
+  expect_refused(as_list, "\"1\" \"a\" \"b\"\n\"2\" \"b\" \"c\"\n\"3\" \"c\" \"a\"\n", "set columns");
+  expect_list("0 1 5\n1 2 7\n2 3 3\n", {{0, 1}, {1, 2}, {2, 3}}, {5, 7, 3});
+  EXPECT_EQ(read_csv(written(",0,1\n0,5,6\n"), {.header = true}).names(), (Strings{"", "0", "1"}));
+  in_every_form(sample("r_write_table_table.tsv"), [](const std::string& path) {
+    EXPECT_EQ(read_csv(path).names(), (Strings{"a", "b"}));
+    EXPECT_TRUE(holds(read_csv(path).column("b"), {2}, {2, 3}));
+  });
+}
+
+CPU_TEST(OtherTools, WhatOnlyLooksLikeAListIsRefused) {
+  expect_refused(as_list, "10 20 30\n20 30 10\n", "2 x E");
+  EXPECT_ERROR(FormatError, as_list(written("#a.py\n# GMT Thu Dec 31 12:00:00 2026\n# \n0 1 2\n1 0 2\n")),
+               "adjacency list");
+  EXPECT_ERROR(FormatError, as_list(written("<?xml version='1.0'?>\n<gexf>")), "GEXF");
+  EXPECT_ERROR(FormatError, as_table(written("ARROW1\xff")), "Feather");
+}
+
+CPU_TEST(OtherTools, KonectsHeaderGivesTheKindAndTheCounts) {
+  expect_list(sample("konect_bipartite.txt"), {{1, 1}, {2, 1}, {2, 2}, {3, 2}});
+  const Graph bipartite = read_edge_list(tool_file("konect_bipartite.txt")).graph;
+  EXPECT_EQ((Counts{bipartite.num_sources(), bipartite.num_targets()}), (Counts{3, 2}));
+  expect_list(sample("konect_sym.txt"), {{1, 2}, {2, 1}, {2, 3}, {3, 2}});
+  expect_list(sample("konect_weight_and_time.txt"), {{1, 2}, {2, 3}}, {5, 7});
+  expect_list("% sym positive\n1\t2\t4\n2\t2\t3\n", {{1, 2}, {2, 1}, {2, 2}}, {4, 4, 3});
+  EXPECT_TRUE(holds(read_edge_list(written("% asym unweighted\n% 1 3 3\n1 3\n")).node_ids, {3}, {1, 2, 3}));
+  expect_refused(as_list, "% asym unweighted\n% 2 3 3\n1 3\n", "counts 2 edges");
+  expect_refused(as_list, "% asym unweighted\n% 1 3 3\n1 3\n2 3\n", "counts 1 edges");
+  expect_refused(as_list, "% bip unweighted\n% 1 3 2\n1 3\n", "from 1 to 2");
+  expect_refused(as_list, "% asym unweighted\n% 1 9000000000 9000000000\n1 3\n", "very large");
+}
+
+CPU_TEST(OtherTools, NetworkXsAttributesHoldTheWeights) {
+  expect_list(sample("networkx_default_weighted.txt"), {{0, 1}, {0, 2}, {0, 3}, {0, 4}}, {4, 5, 3, 3});
+  expect_list(sample("networkx_two_attributes.txt"), {{0, 1}, {1, 2}, {2, 3}, {3, 4}}, {0.5, 1.5, 2.5, 3.5});
+  expect_list("0,1,{}\n1,2,{'note': \"'weight': 9, }\", 'of': {'weight': 8}, 'weight': np.float64(0.5)}\n",
+              {{0, 1}, {1, 2}}, {1, 0.5});
+  expect_list("0 1 {'kind': 'a b'}\n1 2 {}\n", {{0, 1}, {1, 2}});
+  EXPECT_EQ(read_edge_list(written("a b {'weight': 2, 'k': 1}\nb c {}\n")).node_names, (Strings{"a", "b", "c"}));
+}
+
+CPU_TEST(OtherTools, AMatrixIsNoEdgeList) {
+  for (const std::string& text :
+       {sample("numpy_adjacency.txt"), std::string("0 1 2\n1 2 0\n"), std::string("0 2 1\n2 0 7\n1 7 0\n"),
+        std::string("0.0e+00,1.0e+00,2.0e+00,2.0e+00\n1.0e+00,2.0e+00,0.0e+00,3.0e+00\n")}) {
+    expect_refused(as_list, text, "set columns");
+    EXPECT_NO_THROW(read_edge_list(written(text), {.columns = {0, 1}}));
+  }
+  expect_refused(as_list, sample("banner_with_space.mtx"), "Matrix Market");
+  expect_list("1 2 5 1200000000\n2 3 7 1200000060\n", {{1, 2}, {2, 3}}, {5, 7});
+}
+
+CPU_TEST(OtherTools, NamesSayWhichEndIsWhich) {
+  expect_list(sample("ends_in_other_words.csv"), {{2, 1}, {3, 1}});
+  for (const std::string header : {"toUser,fromUser", "target,paper", "paper,paper_src"})
+    expect_list(header + "\n1,2\n", {{2, 1}});
+  expect_list("total,stock\n1,2\n", {{1, 2}});
+  expect_list("source_type,target_id,source_id,edge_weight\n7,1,2,3\n", {{2, 1}}, {3});
+  expect_refused(as_list, sample("pandas_numbered_header.csv"), "header");
+}
+
+CPU_TEST(OtherTools, NoRowOfATableIsDropped) {
+  in_every_form(sample("pandas_row_of_missing.csv") + ",\n", [](const std::string& path) {
+    EXPECT_TRUE(holds(read_csv(path, {.missing_as_nan = true}).column("y"), {4}, {4, not_a_number, 6, not_a_number}));
+    EXPECT_ERROR(FormatError, read_csv(path), "missing_as_nan");
+  });
+  EXPECT_EQ(read_csv(written(",\n1,2\n"), {.header = false, .missing_as_nan = true}).num_rows(), 2);
+  expect_refused(as_table, sample("row_starts_with_hash.csv"), "comments");
+  expect_refused(as_table, sample("names_with_commas.csv"), "separator");
+  expect_refused(as_table, "% share,name\nlow,Ann\nhigh,Bo\n", "comments");
+  in_every_form(sample("header_starts_with_percent.csv"), [](const std::string& path) {
+    EXPECT_EQ(read_csv(path).names(), (Strings{"% change", "year"}));
+  });
+  in_every_form(sample("last_row_called_sum.csv"),
+                [](const std::string& path) { EXPECT_EQ(read_csv(path).num_rows(), 3); });
+  expect_refused(as_table, "op,rate,ms\nmean,5,1.004\nmax,5,2.004\nsum,5,3.01\n", "keep_totals");
+}
+
+CPU_TEST(OtherTools, MatrixMarketsDialects) {
+  const auto expect_matrix = [](const std::string& text, const Pairs& edges, const Values& weights) {
+    in_every_form(text, [&](const std::string& path) {
+      const FeaturedGraph data = read_matrix_market(path, DType::float64);
+      EXPECT_EQ(pairs_of(data.graph()), edges);
+      EXPECT_TRUE(weights.empty() ? data.edge_fields().empty() : holds(data.edge("weight"), {edges.size()}, weights));
+    });
+  };
+  const std::string start = "%%MatrixMarket matrix coordinate ";
+  expect_matrix(sample("field_double.mtx"), {{0, 1}}, {1.5});
+  expect_matrix(sample("banner_with_space.mtx"), {{1, 0}, {3, 2}}, {5, 6});
+  expect_matrix(sample("network_repository_commented_sizes.mtx"), {{1, 0}, {0, 1}, {2, 1}, {1, 2}}, {});
+  expect_matrix(start + "real general\n%2 2 1\n2 1 0.5\n", {{1, 0}}, {0.5});
+  expect_matrix(start + "real hermitian\n3 3 2\n2 1 4\n1 3 5\n", {{1, 0}, {0, 1}, {0, 2}, {2, 0}}, {4, 4, 5, 5});
+  expect_matrix(start + "pattern skew-symmetric\n2 2 1\n2 1\n", {{1, 0}, {0, 1}}, {1, -1});
+  expect_matrix(
+      start + "real general x\n1 1 6\n1 1 1.5D+02\n1 1 -2d-1\n1 1 1.5+102\n1 1 nan\n1 1 1e-999\n1 1 7 1200000000\n",
+      Pairs(6), {150, -0.2, 1.5e102, not_a_number, 0, 7});
+}
+
+CPU_TEST(OtherTools, AFileOfAnotherFormatIsNamed) {
+  const std::map<std::string, std::string> files{{"PyTorch", zipped({ZipEntry::stored("model/data.pkl", "\x80\x02")})},
+                                                 {"torch.save_file", "\x80\x02\x8a\x0al\xfc\x9c\x46\xf9"},
+                                                 {"zip archive", zipped({ZipEntry::stored("edges.csv", "1,2\n")})},
+                                                 {"Parquet", "PAR1\x15\x04\x15\x20\x15"},
+                                                 {"bzip2", "BZh91AY&SY"},
+                                                 {"xz", "\xfd\x37zXZ\1\1\4\xe6"},
+                                                 {"GraphML", "<?xml version='1.0'?>\n<graphml>\n"},
+                                                 {"Pajek", "*vertices 2\n1 a\n"}};
+  for (const auto& [format, bytes] : files) {
+    const std::string path = written(bytes), &name = format;
+    EXPECT_ERROR(FormatError, read_csv(path), name);
+    EXPECT_ERROR(FormatError, read_edge_list(path), name);
+    EXPECT_ERROR(FormatError, read_matrix_market(path), name);
+    EXPECT_ERROR(FormatError, load_npy(path), name);
+    EXPECT_ERROR(FormatError, load_npz(path), name);
+    EXPECT_ERROR(FormatError, load_safetensors(path), name);
+  }
+  EXPECT_ERROR(FormatError, read_metis(written("% Z\xfcrich\n1 0\n\n")), "line 1", "UTF-8", "convert the file");
+}
+
+DEVICE_TEST(OtherTools, AnArchiveGivesItsArraysOfNumbers) {
+  const std::string path = tool_file("arrays_and_names.npz");
+  const Fields all = load_npz(path);
+  EXPECT_EQ(all.size(), 1);
+  EXPECT_TRUE(same(load_npz(path, {"x"}).at("x"), all.at("x")));
+  EXPECT_ERROR(FormatError, load_npz(path, {"x", "names"}), "'names.npy'", "<U");
+  EXPECT_ERROR(FormatError, load_npz(path, {"y"}), "no entry 'y'");
+}
+
+Fields tensors_from(const std::string& header, const std::string& bytes) {
+  const std::uint64_t length = header.size();
+  return load_safetensors(written(std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + bytes));
+}
+
+DEVICE_TEST(OtherTools, Float8Widens) {
+  const Fields both = load_safetensors(tool_file("one_float8.safetensors"));
+  EXPECT_TRUE(same(both.at("w"), ones({2})) && same(both.at("b"), ones({2})));
+  // What ml_dtypes makes of the bytes 0x01, 0x7c, 0x7e, 0x80 and 0xff.
+  const std::map<std::string, Values> expected{{"F8_E4M3", {0x1p-9, 384, 448, 0, not_a_number}},
+                                               {"F8_E5M2", {0x1p-16, inf, not_a_number, 0, not_a_number}},
+                                               {"F8_E4M3FNUZ", {0x1p-10, 192, 224, not_a_number, -240}},
+                                               {"F8_E5M2FNUZ", {0x1p-17, 32768, 49152, not_a_number, -57344}},
+                                               {"F8_E8M0", {0x1p-126, 0.125, 0.5, 2, not_a_number}}};
+  for (const auto& [tag, numbers] : expected)
+    EXPECT_TRUE(
+        holds(tensors_from(R"({"a":[")" + tag + R"(",[5],[0,5]]})", "\x01\x7c\x7e\x80\xff").at("a"), {5}, numbers))
+        << tag;
+}
+
+CPU_TEST(OtherTools, SafetensorsPassesOverWhatHasNoPlace) {
+  const Fields found =
+      tensors_from(R"( {"z":{"dtype":"C64","shape":[],"data_offsets":[0,8]},"__metadata__":{"k":"\"[[","k":"2"},)"
+                   R"("a":{"dtype":{"U8":null},"shape":[],"data_offsets":[8,9],"more":[{"x":null},-1.5]}})",
+                   "12345678\7");
+  EXPECT_EQ(found.size(), 1);
+  EXPECT_TRUE(holds(found.at("a"), {}, {7}));
+}
+
+DEVICE_TEST(OtherTools, ATiedWeightThatIsStoredOnceLoads) {
+  struct Tied : nn::Module {
+    nn::Embedding& embed = add("embed", nn::Embedding(3, 2));
+    nn::Linear& head = add("head", nn::Linear(embed.parameter("weight"), {.bias = false}));
+  } model;
+  const Fields stored = load_safetensors(tool_file("tied_save_model.safetensors"));
+  model.load_state(stored);
+  EXPECT_TRUE(same(model.state().at("head.weight"), stored.at("embed.weight")));
+  EXPECT_ERROR(KeyError, model.load_state({}), "embed.weight");
+}
+
+}  // namespace
+}  // namespace weft::test::reading
