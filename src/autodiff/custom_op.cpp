@@ -1,4 +1,5 @@
 // Ops with a user's own rule.
+#include "autodiff/marks.hpp"
 #include "autodiff/op_call.hpp"
 #include "autodiff/recording.hpp"
 #include "base/fail.hpp"
@@ -83,8 +84,8 @@ struct CustomRule {
       const Reads reads;
       const std::uint64_t calls_before = custom_calls;
       const Arrays gradients = backward(inputs, outputs, cotangents);
-      // Marks follow the arrays that the forward function keeps, but not its C++ numbers. A rule that needs neither
-      // inputs nor outputs may be reading those, unless it calls a custom op, as that of a linear op does.
+      // No mark follows a C++ number. If the forward function made numbers of its inputs, and the rule reads neither
+      // inputs nor outputs, it probably reads those numbers. A linear op's rule calls a custom op instead.
       const bool may_read_numbers = took_values_out && custom_calls == calls_before &&
                                     !reads.any_of(with_arrays(with_arrays({}, inputs), outputs));
       return opaque_in(gradients, may_read_numbers ? with_arrays(exits.arrays(), inputs) : exits.arrays());
@@ -111,14 +112,24 @@ struct CustomRule {
 
 // The tapes stay visible, but track none of what `forward` is given: whatever is tracked came in by another way.
 Arrays run_forward(const char* name, const MultiFunction& forward, const Arrays& inputs, const raw::Exits& exits) {
-  const Arrays results = forward(inputs);
+  Arrays results = forward(inputs);
   if (is_any_tracked(results) || is_any_tracked(exits.arrays())) {
     fail<TapeError>(
         "{}: the forward function reads a tracked array or a parameter that is not among its arguments, whose "
         "gradient would be lost; pass it as an input",
         name);
   }
-  return detached(results);
+  return results;
+}
+
+// The marks that the results took from anywhere but the arguments of this call.
+raw::Provenance captured_marks(const Arrays& results, raw::Identity call) {
+  std::vector<detail::Mark> marks;
+  for (const GpuArray& result : results) {
+    if (const auto& own = raw::provenance(result).marks)
+      std::ranges::copy_if(own->list, std::back_inserter(marks), [&](const auto& mark) { return mark.thread != call; });
+  }
+  return {.marks = detail::collect_marks(std::move(marks), 0)};
 }
 
 Arrays run_custom(const std::string& name, const Arrays& inputs, const MultiFunction& forward, const Backward& backward,
@@ -126,18 +137,22 @@ Arrays run_custom(const std::string& name, const Arrays& inputs, const MultiFunc
   if (!forward || !backward) fail<ValueError>("{}: the op needs both a forward function and a rule", name);
   const OpCall call(lasting_name(name), on_host ? Route::host : Route::kernel);
   ++custom_calls;
-  Arrays arguments(inputs.size());
-  std::transform(inputs.begin(), inputs.end(), arguments.begin(), marked);
+  const raw::Identity this_call = raw::fresh_identity();
+  Arrays arguments;
+  for (const GpuArray& input : inputs) arguments.push_back(marked(input, this_call));
   if (on_host) arguments = moved(std::move(arguments), Device::cpu());
   const raw::Exits exits;
   Arrays outputs = run_forward(call.op(), forward, arguments, exits);
+  Provenances read = with_arrays({}, inputs);
+  read.push_back(captured_marks(outputs, this_call));
+  outputs = detached(std::move(outputs));
   if (on_host && !inputs.empty()) outputs = moved(std::move(outputs), inputs.front().device());
   for (const GpuArray& output : outputs) check_result(output);
-  if (!any_needs_record(inputs)) return outputs;
+  if (!any_needs_record(inputs) && read.back().marks == nullptr) return outputs;
   outputs = saved(std::move(outputs));
   const bool took_values_out = std::any_of(exits.arrays().begin(), exits.arrays().end(),
                                            [](const raw::Provenance& array) { return array.marks != nullptr; });
-  record(inputs, outputs, CustomRule{call.op(), backward, on_host, took_values_out, saved(inputs), outputs});
+  record(read, outputs, CustomRule{call.op(), backward, on_host, took_values_out, saved(inputs), outputs});
   return outputs;
 }
 

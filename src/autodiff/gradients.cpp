@@ -39,7 +39,7 @@ std::unordered_set<Identity> check_marks(const detail::Recording& tape, const Ar
     for (const detail::Mark& mark : marks->list) {
       if (mark.time <= tape.serial || mark.thread == tape.thread) continue;
       if (tape.trace->source_slots.contains(mark.source) || tape.trace->tracked.find(mark.source) != detail::untracked)
-        fail_unseen(mark.thread == 0);
+        fail_unseen(mark.in_custom_op);
       unseen.insert(mark.source);
     }
   }
@@ -150,6 +150,14 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
     // The gradient of a linear function is constant, but an outer tape may still differentiate it.
     table->gradients.emplace(sources[i]->key, constant_in(raw::identity(outputs.front()), std::move(*found[i])));
     if (sources[i]->parameter) table->parameters.push_back(*sources[i]->parameter);
+  }
+  return Gradients(std::move(table));
+}
+
+Gradients detail::TapeAccess::with_values(const Gradients& model, const Arrays& of_parameters) {
+  auto table = std::make_shared<GradientTable>(Gradients(model.parameters(), of_parameters).table());
+  for (const Identity source : model.table().unseen) {
+    if (!model.table().chosen || model.table().asked_for.contains(source)) table->unseen.insert(source);
   }
   return Gradients(std::move(table));
 }

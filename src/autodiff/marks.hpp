@@ -14,8 +14,9 @@ namespace weft::detail {
 
 struct Mark {
   Identity source;     // a tracked array or a parameter
-  Identity thread;     // that read the source, and whose own tapes saw that; 0 for a custom op
+  Identity thread;     // that read the source, and whose own tapes saw that; or a call of a custom op
   std::uint64_t time;  // the number of tapes that had started. To later ones the marked array is a constant
+  bool in_custom_op = false;
 
   auto operator<=>(const Mark&) const = default;
 };

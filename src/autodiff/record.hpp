@@ -75,7 +75,7 @@ GpuArray saved(const GpuArray& x);
 Arrays saved(Arrays arrays);
 
 // `x` as a custom op's forward function gets it: untracked, and marked with `x` if that is tracked.
-GpuArray marked(const GpuArray& x);
+GpuArray marked(const GpuArray& x, raw::Identity call);
 
 // The result of an op that has nothing to do. It is `x` itself, unless a NoTape scope must hide it from some tape.
 GpuArray passed_through(const GpuArray& x);

@@ -80,6 +80,8 @@ struct TapeAccess {
   static Trace& trace(Tape& tape) { return *tape.recording_->trace; }
   // Ends the recording for a caller that walks the trace itself.
   static void stop(Tape& tape) { tape.recording_->stop(); }
+  // Other values for the model's parameters. What it refuses to give, they refuse too.
+  static Gradients with_values(const Gradients& model, const Arrays& of_parameters);
 };
 
 // Walks the nodes backwards, from the cotangents of `outputs` to the slots in `wanted`. Returns the gradient of each,

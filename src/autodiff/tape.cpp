@@ -195,9 +195,9 @@ Arrays saved(Arrays arrays) {
   return arrays;
 }
 
-GpuArray marked(const GpuArray& x) {
+GpuArray marked(const GpuArray& x, raw::Identity call) {
   GpuArray value = raw::detached(x);
-  if (is_tracked(x)) pass_marks({}, {&value, 1}, {{raw::identity(x), 0, all_tapes().started}});
+  if (is_tracked(x)) pass_marks({}, {&value, 1}, {{raw::identity(x), call, all_tapes().started, true}});
   return value;
 }
 

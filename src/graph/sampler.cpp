@@ -231,7 +231,7 @@ HeteroMiniBatch Sampler::from_edges(const EdgeType& type, const EdgeSeeds& seeds
     const EdgeType& other = entry.first;
     if (seeds.exclude != Exclude::seeds_and_reverses || other.source != type.target || other.target != type.source)
       continue;
-    if (seeds.reverse_relation && other != *seeds.reverse_relation) continue;
+    if (seeds.reverse_relation && other != *seeds.reverse_relation && other != type) continue;
     exclude(excluded[other], source_places, targets, pairs);
     // Within one node type, the reversed relation also mirrors each pair's reverse.
     if (type.source == type.target && (other == reverse_of(type) || type == reverse_of(other)))

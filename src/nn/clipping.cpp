@@ -2,6 +2,7 @@
 
 #include "autodiff/op_call.hpp"
 #include "autodiff/ops/sums.hpp"
+#include "autodiff/recording.hpp"
 #include "base/fail.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
@@ -12,10 +13,9 @@ namespace {
 
 template <class Change>
 Gradients changed(const Gradients& gradients, const Change& change) {
-  const Parameters parameters = gradients.parameters();
   Arrays arrays;
-  for (const Parameter& parameter : parameters) arrays.push_back(change(gradients[parameter]));
-  return {parameters, arrays};
+  for (const Parameter& parameter : gradients.parameters()) arrays.push_back(change(gradients[parameter]));
+  return weft::detail::TapeAccess::with_values(gradients, arrays);
 }
 
 GpuArray norm_in_double(const GpuArray& x) {

@@ -20,9 +20,10 @@ void check_features(const char* layer, const char* what, const GpuArray& x, Inde
 NodePair both_sides(const char* layer, const Graph& graph, const GpuArray& x, std::optional<Index> width) {
   const Index sources = graph.num_sources(), targets = graph.num_targets();
   check_features(layer, sources == targets ? "node" : "source", x, sources, width);
-  if (targets > sources) {
-    fail<ShapeError>("{}: the graph has {} sources and {} targets, so x cannot serve both; pass a NodePair", layer,
-                     sources, targets);
+  if (targets > sources || (targets == sources && graph.is_bipartite())) {
+    fail<ShapeError>(
+        "{}: the graph is bipartite, with {} sources and {} targets, so x cannot serve both; pass a NodePair", layer,
+        sources, targets);
   }
   return {x, targets == sources ? x : slice(x, 0, 0, targets)};
 }

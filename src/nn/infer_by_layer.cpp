@@ -61,11 +61,13 @@ void check_same_rows(Index layer, const GpuArray& in_batches, const GpuArray& al
   if (alone.shape() == in_batches.shape()) {
     const auto finite = [](const GpuArray& x) { return where(isfinite(x), x.to(DType::float64), 0); };
     const GpuArray expected = finite(in_batches), found = finite(alone.to(Device::cpu()));
-    if (found.size() == 0 || allclose(found, expected, 0, 1e-4 + 1e-2 * max(abs(expected)).item<double>())) return;
+    if (found.size() == 0) return;
+    const GpuArray room = 1e-4 + 1e-5 * max(abs(expected)) + 1e-2 * (max(expected) - min(expected));
+    if (allclose(found, expected, 0, room.item<double>())) return;
   }
   fail<ValueError>(
-      "{}: what layer {} gives for a node depends on the other nodes of its batch, as under a norm without running "
-      "statistics; call the chain on the whole graph",
+      "{}: what layer {} gives for a node is random, or depends on the other nodes of its batch, as under a norm "
+      "without running statistics; call the chain on the whole graph",
       infer_op, layer);
 }
 

@@ -85,8 +85,12 @@ GpuArray negative_log_likelihood(const GpuArray& log_probabilities, const GpuArr
   // Subtracting gives an ignored sample 0 where negating would give -0.
   if (options.reduction == Reduction::none) return 0 - sum(terms, -1);
   if (options.reduction == Reduction::sum) return 0 - sum(terms);
-  if (weight) return sum(terms) / -sum(where(is_label, *weight, 0));
-  return is_kept ? sum(terms) / -sum(*is_kept) : sum(terms) / -labels.size();
+  // A sum of float32 losses can overflow where their mean fits.
+  const ReducedAxes all("mean", terms.shape(), all_axes(terms.ndim()));
+  if (!weight && !is_kept)
+    return add_up(terms, all, false, {.divisor = -static_cast<double>(labels.size())}, terms.dtype());
+  const GpuArray count = weight ? sum(where(is_label, *weight, 0)) : sum(*is_kept);
+  return converted(add_up(terms, all, false, {.divisor = -1}, DType::float64) / count, terms.dtype());
 }
 
 // The float dtype in which the two are compared.

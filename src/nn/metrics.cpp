@@ -116,8 +116,7 @@ double f1_score(const GpuArray& prediction, const GpuArray& labels, Average aver
   if (has_columns && !multi_label && labels.size() > 0 && is_0_or_1(outcomes.predicted) && is_0_or_1(outcomes.actual)) {
     fail<ValueError>(
         "f1_score: {} matrices of 0 and 1 may be multi-label rows or a class for each entry; pass `prediction != 0` "
-        "for "
-        "the first, or flatten both for the second",
+        "for the first, or flatten both for the second",
         prediction.dtype());
   }
   const auto tallies = multi_label ? tally_columns(outcomes, labels.size(-1)) : tally_classes(outcomes);

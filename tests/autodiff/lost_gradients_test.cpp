@@ -4,6 +4,7 @@
 
 #include "array/raw.hpp"
 #include "support/test.hpp"
+#include "weft/nn/clipping.hpp"
 #include "weft/nn/convolution.hpp"
 #include "weft/nn/gat_conv.hpp"
 #include "weft/nn/linear.hpp"
@@ -87,6 +88,7 @@ DEVICE_TEST(LostGradients, AnotherThreadsConstantsPass) {
   const Gradients gradients = tape.gradients(sum(w * (factor + taught)));
   EXPECT_TRUE(holds(gradients[w], {1}, {3 * 6 * 3 * 5 * 9 + 5 * 6 * 3}));
   EXPECT_ERROR(TapeError, gradients[teacher], "another thread");
+  EXPECT_ERROR(TapeError, nn::clip_grad_norm(gradients, 1)[teacher], "another thread");
 }
 
 // exp, whose rule multiplies by what `keep` left it.
@@ -116,6 +118,18 @@ DEVICE_TEST(LostGradients, WhatACustomOpKeepsOnTheSideHasNoSecondDerivative) {
   const auto by_output = [](const GpuArray& y, const GpuArray& g) { return g * y; };
   EXPECT_TRUE(holds(hessian(exp_with(keep_array, by_output), one), {1, 1}, {e}, 1e-13));
   EXPECT_TRUE(holds(hessian(exp_with(keep_number, by_output), one), {1, 1}, {e}, 1e-13));
+}
+
+DEVICE_TEST(LostGradients, NorWhenItsRuleIsACustomOpToo) {
+  GpuArray kept;
+  const auto times_kept = [&](const GpuArray&, const GpuArray& g) {
+    const auto forward = [&](const Arrays& in) { return Arrays{in[0] * kept}; };
+    return custom_op("scale", {g}, forward,
+                     [=](const Arrays&, const Arrays&, const Arrays& h) { return forward(h); })[0];
+  };
+  const UnaryFunction function = exp_with([&](const GpuArray& x) { return kept = exp(x); }, times_kept);
+  EXPECT_TRUE(holds(grad(function, array({0.0})), {1}, {1}));
+  EXPECT_ERROR(TapeError, hessian(function, array({1.0})), "forward function");
 }
 
 // A linear op outside Weft's ops, which is its own transpose.

@@ -89,6 +89,9 @@ DEVICE_TEST(WholeRange, OfSingleCases) {
   EXPECT_TRUE(
       holds(sum(array({3e38F, 3e38F, -3e38F, -2e38F}, {2, 1, 2}) * ones({2, 1}), {0, 2}), {2}, {1e38, 1e38}, 1e-6));
   EXPECT_TRUE(holds(nn::mse_loss(array({3e19F, 0.0F, 0.0F}), zeros({3})), {}, {3e38}, 1e-6));
+  for (const std::optional<Index> ignored : {std::optional<Index>(), std::optional<Index>(-1)})
+    EXPECT_TRUE(holds(nn::nll_loss(full({2, 1}, -3e38), array({0, 0}), {.ignore_index = ignored}), {}, {3e38}, 1e-6));
+  EXPECT_TRUE(holds(leaky_relu(array({-inf}), 0), {1}, {0}));
   EXPECT_TRUE(holds(nn::l1_loss(array({1700000001}), array({1700000003})), {}, {2}));
   EXPECT_TRUE(holds(edge_softmax(Graph(1, array({0, 0}), array({0, 0})), array({1700000000, 1700000001})), {2},
                     {0.26894142, 0.73105858}, 1e-6));

@@ -109,6 +109,7 @@ DEVICE_TEST(Leaks, AttentionInventsNoLoopsBetweenTwoKindsOfNode) {
   const Graph two_kinds = Graph::bipartite(3, 3, array({1}), array({0}));
   EXPECT_ERROR(ValueError, layer(two_kinds, nn::NodePair{x, randn({3, 2})}), "add_self_loops = false");
   EXPECT_ERROR(ValueError, nn::GATv2Conv(2, 2)(two_kinds, nn::NodePair{x, x}), "add_self_loops = false");
+  EXPECT_ERROR(ShapeError, layer(two_kinds, x), "NodePair");
   const Graph block =
       NeighborSampler(Graph(3, array({1, 2}), array({0, 0})), {.fanouts = {-1}})(array({0})).blocks[0].graph;
   EXPECT_EQ(layer.attend(block, nn::NodePair{x, x[Range(0, 1)]}).graph.num_edges(), 3);
@@ -204,7 +205,7 @@ DEVICE_TEST(Leaks, InferenceByLayerRefusesAStepThatMixesRows) {
   const Graph graph = random_multigraph(30, 60);
   const GpuArray x = randn({30, 3});
   const nn::Chain with_norm{nn::SAGEConv(3, 3), nn::BatchNorm(3, {.track_running_stats = false})};
-  const nn::Chain centred{nn::SAGEConv(3, 3), [](const GpuArray& h) { return h - mean(h, 0); }};
+  const nn::Chain centred{nn::SAGEConv(3, 3), [](const GpuArray& h) { return h - mean(h, 0) + 1000; }};
   for (const nn::Chain* chain : {&with_norm, &centred}) {
     EXPECT_ERROR(ValueError, chain->infer_by_layer(graph, x, {.batch_size = 50}), "other nodes of its batch");
     EXPECT_TRUE(near(chain->infer_by_layer(graph, x), (*chain)(graph, x), 1e-5));

@@ -94,7 +94,7 @@ CPU_TEST(ArrayLoader, BatchesOfAllRanksMakeThoseOfOneInAsManySteps) {
       for (const bool drop_last : {false, true}) check_shards(count, ranks, drop_last);
     }
   }
-  EXPECT_EQ(first_pass(5, {.batch_size = 1, .shard = {1, 2}}), (Epoch{{1}, {3}, {0}}));
+  EXPECT_EQ(first_pass(5, {.batch_size = 1, .shard = {1, 2}}), (Epoch{{1}, {3}, {}}));
 }
 
 CPU_TEST(ArrayLoader, HasInputIteratorsThatOutliveIt) {

@@ -44,6 +44,7 @@ class Gradients {
 
  private:
   friend class Tape;
+  friend struct detail::TapeAccess;
   explicit Gradients(std::shared_ptr<const detail::GradientTable> table);
   const detail::GradientTable& table() const;
   std::shared_ptr<const detail::GradientTable> table_;

@@ -222,6 +222,7 @@ GpuArray& operator/=(GpuArray& a, GpuArray b) { return update(a, std::move(b), d
 GpuArray& operator/=(GpuArray& a, Scalar b) { return update(a, b, divide); }
 
 GpuArray leaky_relu(GpuArray x, double slope) {
+  if (slope == 0 && is_floating(x.dtype())) return relu(std::move(x));  // 0 times -infinity would be NaN
   Pair operands{std::move(x), Scalar(slope)};
   return binary<fn::LeakyRelu>(operands, partial_of<fn::LeakyRelu, First>, {});
 }

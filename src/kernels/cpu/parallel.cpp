@@ -2,6 +2,9 @@
 
 #include <omp.h>
 #include <pthread.h>
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
 
 #include <atomic>
 #include <exception>
@@ -28,7 +31,13 @@ std::atomic<int> chosen_threads = 0;
 
 // libgomp would wait for ever for the threads that a forked child does not inherit.
 bool is_forked = false;
-[[maybe_unused]] const int watches_for_fork = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+#if __has_include(<sys/single_threaded.h>)
+bool has_had_threads() { return __libc_single_threaded == 0; }
+#else
+bool has_had_threads() { return true; }
+#endif
+[[maybe_unused]] const int watches_for_fork =
+    pthread_atfork(nullptr, nullptr, [] { is_forked = is_forked || has_had_threads(); });
 
 // It allocates nothing, so work in place, such as an optimiser's step, cannot fail half way.
 template <class Work>
