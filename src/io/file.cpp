@@ -155,8 +155,8 @@ fs::path AtomicFile::temporary() const {
 
 void AtomicFile::append(const void* bytes, Index count) {
   for (Index done = 0; done < count;) {
-    done +=
-        checked(context_, [&] { return write(descriptor(), static_cast<const char*>(bytes) + done, count - done); });
+    const char* const rest = static_cast<const char*>(bytes) + done;
+    done += checked(context_, [&] { return write(descriptor(), rest, count - done); });
   }
 }
 

@@ -17,12 +17,6 @@
 namespace weft::io {
 namespace {
 
-std::shared_ptr<const void> map(const InputFile& file) {
-  void* start = mmap(nullptr, file.size(), PROT_READ, MAP_SHARED, file.descriptor(), 0);
-  if (start == MAP_FAILED) fail<IoError>("{}: {}", file.context(), std::generic_category().message(errno));
-  return {start, [bytes = file.size()](void* mapped) { munmap(mapped, bytes); }};
-}
-
 struct stat status_of(const InputFile& file) {
   struct stat status = {};
   if (fstat(file.descriptor(), &status) < 0)
@@ -54,8 +48,9 @@ MappedNpy::MappedNpy(const char* op, const std::string& path) : file_(op, path),
     fail<FormatError>("{}: shape {} of dtype '{}' takes {} bytes, but it holds {}", file_.context(), header_.shape,
                       header_.descr, size, std::max<Index>(file_.size() - header_.bytes, 0));
   }
-  mapping_ = map(file_);
-  const auto* start = static_cast<const char*>(mapping_.get());
+  char* const start = static_cast<char*>(mmap(nullptr, file_.size(), PROT_READ, MAP_SHARED, file_.descriptor(), 0));
+  if (start == MAP_FAILED) fail<IoError>("{}: {}", file_.context(), std::generic_category().message(errno));
+  mapping_ = {start, [bytes = file_.size()](void* mapped) { munmap(mapped, bytes); }};
   header_bytes_.assign(start, header_.bytes);
   bytes_ = wrap({.data = start + header_.bytes, .shape = {size}, .dtype = DType::uint8, .owner = mapping_});
 }

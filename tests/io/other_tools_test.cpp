@@ -63,6 +63,12 @@ CPU_TEST(OtherTools, RowLabelsAreNoNodes) {
 }
 
 CPU_TEST(OtherTools, WhatOnlyLooksLikeAListIsRefused) {
+  expect_refused(as_list, "New York Reno {}\nSan Jose Reno {'weight': 3}\n", "set separator or columns");
+  expect_refused(as_table, "name,age\nLee, Ann,30\nKim, Bo,40\n", "3 fields");
+  expect_refused(as_table, "# tag,b\na,x\nb,y\n", "set comments");
+  EXPECT_ERROR(FormatError, read_csv(written(",\n1,2\n3,4\n"), {.header = false}), "only separators");
+  expect_list("source target\n1 2 {}\n2 3 {}\n", {{1, 2}, {2, 3}});
+  expect_list("\"1\" 10 20\n\"3\" 30 10\n\"4\" 40 10\n", {{10, 20}, {30, 10}, {40, 10}});
   expect_refused(as_list, "10 20 30\n20 30 10\n", "2 x E");
   EXPECT_ERROR(FormatError, as_list(written("#a.py\n# GMT Thu Dec 31 12:00:00 2026\n# \n0 1 2\n1 0 2\n")),
                "adjacency list");

@@ -175,6 +175,8 @@ EdgeColumns find_edge_columns(io::Rows& rows, const EdgeListOptions& options) {
       header == Header::first_row || (header == Header::comment && named_ends(survey.commented_names));
   if (options.columns.empty() && !is_named && !survey.rows.empty()) {
     const io::Place place{rows.origin(), survey.rows.front().line};
+    if (survey.width > 3 && io::is_dict(survey.rows.front().cells.back()))
+      place.fail("over two fields come before the dict, so names may hold the separator", "set separator or columns");
     if (survey.width > 4 || (survey.comments.empty() && may_be_matrix(survey))) {
       place.fail(fmt::format("rows of {} fields without a header may be a matrix or a 2 x E edge_index", survey.width),
                  "set columns if each row is an edge, or else read the file with read_csv");

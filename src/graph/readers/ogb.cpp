@@ -21,14 +21,16 @@ namespace {
 
 constexpr const char* ogb_op = "read_ogb";
 
-// The entries of a folder that are not hidden, by their names without .csv and .gz.
+// The subfolders and data files of a folder, by their names without suffixes.
 class OgbFolder : public std::map<std::string, std::string> {
  public:
   explicit OgbFolder(const std::string& path) : path_(path) {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
-      const std::string name = entry->path().filename();
-      if (!name.starts_with('.')) emplace(name.substr(0, name.find('.')), entry->path());
+      std::string name = entry->path().filename();
+      for (const std::string_view suffix : {".gz", ".csv", ".npz"})
+        name.resize(name.size() - (name.ends_with(suffix) ? suffix.size() : 0));
+      if (name.find('.') == std::string::npos) emplace(name, entry->path());
     }
     if (error) fail<IoError>("{}: '{}': {}", ogb_op, path, error.message());
   }
@@ -168,7 +170,7 @@ OgbDataset read_ogb(const std::string& folder, const OgbOptions& options) {
                             map_fields(graph_fields, [&](const GpuArray& all) { return select(all, 0, i); }));
   }
   const OgbFolder parts(folder + "/split/" + split);
-  const Index items = node_fields.contains("y") ? first_nodes.back() : graphs;
+  const Index items = node_fields.contains("y") || graphs == 1 ? first_nodes.back() : graphs;
   for (const auto& [name, ids] : {std::pair("train", &set.train), {"valid", &set.validation}, {"test", &set.test}}) {
     *ids = flatten(read_ids(parts.file(name), 1, items)).to(options.device);
   }

@@ -75,7 +75,7 @@ bool next_words(Lines& lines, Cells& words, bool keeps_blank, std::string* comme
       if (comment != nullptr) *comment = trimmed(*line).substr(1);
       continue;
     }
-    if (const auto fault = words.split(*line)) lines.place().fail(fault->cause);
+    if (const auto fault = words.split(line->substr(0, line->find('%')))) lines.place().fail(fault->cause);
     if (keeps_blank || words.size() > 0) return true;
   }
   return false;

@@ -109,9 +109,10 @@ void Rows::check_comment(std::string_view line) {
   if (options_.comments) return;
   line = trimmed(line);
   const bool is_one_word = line.size() > 1 && !is_space(line[1]) && line[1] != line[0];
-  const bool is_among_rows = line_ > first_line_, may_hold_spaces = survey_.separator != spaces;
-  const bool may_start_row = starts_with_text_ ? is_one_word || (may_hold_spaces && (is_among_rows || line[0] == '%'))
-                                               : is_one_word && is_among_rows && form_ == Form::table;
+  const bool is_among_rows = line_ > first_line_, is_table = form_ == Form::table;
+  const bool may_be_header = line[0] == '%' || (is_table && width() > 1 && survey_.rows.back().is_words());
+  const bool may_be_words = survey_.separator != spaces && (is_among_rows || may_be_header);
+  const bool may_start_row = starts_with_text_ ? is_one_word || may_be_words : is_one_word && is_among_rows && is_table;
   if (may_start_row && (width() == 0 || (!cells_.split(line) && cells_.fits(labels_ + width())))) {
     place().fail(shown(line) + " may be a comment or a row",
                  fmt::format("set comments = \"{}\" to leave such lines out, or \"\" to read them", line[0]));
@@ -119,7 +120,7 @@ void Rows::check_comment(std::string_view line) {
 }
 
 void Rows::check_row() {
-  if (empty_rows_ > 0 && last_row_ > 0 && line_ == last_row_ + empty_rows_ + 1) {
+  if (empty_rows_ > 0 && (last_row_ > 0 || options_.header == false) && line_ == last_row_ + empty_rows_ + 1) {
     const Place empty{origin(), last_row_ + 1};
     empty.fail("the row has only separators, so it may be a gap or a row of missing values",
                "set missing_as_nan to keep it, or " + empty.skipping("a gap"));

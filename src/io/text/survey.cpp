@@ -28,7 +28,7 @@ std::optional<char> declared_separator(std::string_view line) {
 
 SampleRow sample_row(Index line, const Cells& cells, bool is_broken) {
   constexpr Index most_cells = 4096, most_bytes = 256;
-  SampleRow row{line, cells.size(), cells.filled(), is_broken, cells.is_quoted(0) && !cells.is_quoted(1)};
+  SampleRow row{line, cells.size(), cells.filled(), is_broken, cells.is_quoted(0), cells.is_quoted(1)};
   for (Index i = 0; i < std::min(cells.size(), most_cells); ++i) {
     const std::string& cell = row.cells.emplace_back(cells[i].substr(0, most_bytes));
     row.kinds.push_back(is_dict(cells[i]) ? Kind::number : kind_of(cell));
@@ -153,10 +153,9 @@ Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
 bool is_lone_word(const SampleRow& row) { return row.count(Kind::word) == 1 && row.is_words(); }
 
 bool has_numbers_from(const Survey& found, Index first) {
-  for (Index column = 0; column < std::ssize(found.rows.back().kinds); ++column) {
-    if (found.is_mostly_numbers(column, first)) return true;
-  }
-  return false;
+  Index column = std::ssize(found.rows.back().kinds) - 1;
+  while (column >= 0 && !found.is_mostly_numbers(column, first)) --column;
+  return column >= 0;
 }
 
 bool heads_numbers(const Survey& found, Index row) {
@@ -203,10 +202,11 @@ void drop_labels(Survey& found, std::optional<bool> header, Form form) {
   const std::span rows = std::span(found.rows).subspan(is_headed ? 1 : 0);
   std::set<std::string> labels;
   for (const SampleRow& row : rows) {
-    const bool counts_rows =
-        form == Form::list && row.quotes_first_alone && row.cells[0] == std::to_string(labels.size() + 1);
-    if (found.width < 3 || !row.fits(found.width) || !(is_headed || counts_rows) || !labels.insert(row.cells[0]).second)
-      return;
+    if (found.width < 3 || !row.fits(found.width) || is_dict(row.cells.back())) return;
+    const bool is_numbered = form == Form::list && row.quotes_first && !row.quotes_second &&
+                             plain_integer(row.cells[0]) && (found.width > 3 || plain_integer(row.cells[2]));
+    const bool may_be_name = found.separator == ',' && row.kind(0) == Kind::word && !row.quotes_first;  // "Lee, Ann"
+    if (!(is_headed || is_numbered) || may_be_name || !labels.insert(row.cells[0]).second) return;
   }
   found.has_labels = true;
   --found.width;

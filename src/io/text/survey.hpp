@@ -19,7 +19,7 @@ struct SampleRow {
   Index line;
   Index size, filled;  // all the cells, and those up to the last that holds something
   bool is_broken;      // by its quotes or its width
-  bool quotes_first_alone;
+  bool quotes_first, quotes_second;
   // Of the first cells only, so that a very wide row costs little.
   std::vector<std::string> cells = {};
   std::vector<Kind> kinds = {};
