@@ -1,10 +1,10 @@
-// A whole training step of a plain network.
+// A whole training step of a plain network, and the gradients of its samples.
 #include <memory>
 
-#include "weft/nn/adam.hpp"
 #include "weft/nn/chain.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/losses.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/training/losses.hpp"
 #include "workload.hpp"
 
 namespace weft::bench {
@@ -20,7 +20,21 @@ Step mlp_step() {
       };
 }
 
-[[maybe_unused]] const bool training_added = add_workload("mlp_step", mlp_step);
+// The gradient of each sample's loss in every parameter.
+Step per_sample() {
+  const auto model = std::make_shared<nn::Chain>(nn::Linear(784, 128), relu, nn::Linear(128, 10));
+  const MultiFunction of_sample = [model](const Arrays& sample) {
+    Tape tape;
+    const Gradients gradients = tape.gradients(nn::cross_entropy((*model)(sample[0]), sample[1]));
+    Arrays all;
+    for (const Parameter& parameter : model->parameters()) all.push_back(gradients[parameter]);
+    return all;
+  };
+  return [of_sample, samples = Arrays{randn({256, 784}), randint(0, 10, {256})}] { vmap(of_sample, samples); };
+}
+
+[[maybe_unused]] const bool training_added =
+    add_workload("mlp_step", mlp_step) && add_workload("per_sample", per_sample);
 
 }  // namespace
 }  // namespace weft::bench

@@ -42,6 +42,7 @@ WORKLOADS = {
     "gru_large": Workload(1.2, 1, flops=2 * product_flops(100 * 64, 2 * 256, 3 * 256)),
     "lstm_small": Workload(1.5, 1, flops=product_flops(200 * 8, 16 + 32, 4 * 32)),
     "mlp_step": Workload(1, 2, flops=product_flops(256, 784, 512) * 2 // 3 + product_flops(256, 512, 512 + 10)),
+    "per_sample": Workload(1, 1, bytes_moved=256 * (785 * 128 + 129 * 10) * FLOAT),
     "sample_epoch": Workload(3),
     "cluster_epoch": Workload(2),
 }

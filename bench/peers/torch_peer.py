@@ -126,10 +126,23 @@ def mlp_step(options: Namespace) -> Step:
     return training_step(adam, lambda: F.cross_entropy(model(x), labels), options)
 
 
+def per_sample(options: Namespace) -> Step:
+    nn = torch.nn
+    model = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10)).to(options.device)
+    weights = {name: weight.detach() for name, weight in model.named_parameters()}
+    x, labels = torch.randn(256, 784, device=options.device), torch.randint(10, (256,), device=options.device)
+
+    def loss(weights: dict[str, torch.Tensor], sample: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
+        return F.cross_entropy(torch.func.functional_call(model, weights, (sample,)), label)
+
+    gradients = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
+    return lambda: gradients(weights, x, labels)
+
+
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true", help="wrap the models in torch.compile")
     parser.add_argument("--sparse", action="store_true", help="give the graph layers a CSR matrix")
     workloads = [tape_small, copy, cat_middle, cat_many, gather_rows, gat_layer, gcn_layer, sage_layer, gat_cora]
-    workloads += [matmul, lstm_large, gru_large, lstm_small, mlp_step]
+    workloads += [matmul, lstm_large, gru_large, lstm_small, mlp_step, per_sample]
     main(parser, {workload.__name__: workload for workload in workloads})

@@ -2,7 +2,8 @@
 // show Weft's values. See docs/notebooks.md. In a compiled program it is the same as weft/weft.hpp.
 #pragma once
 
-#include "weft/display/rehearsal.hpp"
+#include "weft/display/cell_runner.hpp"
+#include "weft/display/cells.hpp"
 #include "weft/weft.hpp"
 
 #ifdef __CLING__
@@ -33,7 +34,7 @@ inline void show_in_cell(const Svg& picture, const std::string& id, bool replace
   (xeus::get_interpreter().*publish)(mime_bundle("image/svg+xml", picture), nlohmann::json::object(), transient);
 }
 
-inline const bool notebook_is_attached = (attach_notebook({running_cell, show_in_cell}), Rehearsal::install());
+inline const bool notebook_is_attached = (attach_notebook({running_cell, show_in_cell}), CellRunner::install());
 
 }  // namespace detail
 

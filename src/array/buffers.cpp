@@ -61,7 +61,7 @@ GpuArray wrap(const RawBuffer& buffer) {
 }
 
 RawBuffer buffer_of(const GpuArray& x) {
-  raw::Exits::note(x);
+  raw::HostReads::note(x);
   const Strides& strides = raw::layout(x).strides;
   return {raw::data(x),
           x.shape(),
@@ -77,7 +77,7 @@ const void* detail::checked_data(const GpuArray& x, DType dtype) {
     fail<ValueError>("data_of: this view of shape {} has gaps or another order; pass contiguous(x), or use buffer_of",
                      x.shape());
   }
-  raw::Exits::note(x);
+  raw::HostReads::note(x);
   return raw::data(x);
 }
 

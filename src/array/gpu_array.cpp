@@ -7,15 +7,19 @@
 
 namespace weft {
 
-namespace {
-thread_local raw::Exits* innermost_exits = nullptr;
+void raw::fail_batched(const detail::Batched& batched) {
+  if (batched.level->ended)
+    fail<TapeError>(
+        "vmap: an array that varies by slice was used after its vmap had ended; return it from the function");
+  fail<TapeError>(
+      "vmap: this array varies by slice, so its values cannot be read, be stored, or decide a shape, as in item, a "
+      "mask's "
+      "selection or nonzero; use where, or return the array from the function");
 }
 
-raw::Exits::Exits() : outer_(std::exchange(innermost_exits, this)) {}
-raw::Exits::~Exits() { innermost_exits = outer_; }
-
-void raw::Exits::note(const GpuArray& x) {
-  for (Exits* exits = innermost_exits; exits != nullptr; exits = exits->outer_) exits->arrays_.push_back(provenance(x));
+void raw::HostReads::note(const GpuArray& x) {
+  if (provenance(x).thread == 0 && provenance(x).marks == nullptr) return;
+  for (HostReads* scope : thread_context().host_reads) scope->arrays_.push_back(x);
 }
 
 void GpuArray::check_one_element() const {
@@ -24,7 +28,7 @@ void GpuArray::check_one_element() const {
 
 void GpuArray::read(DType dtype, void* host) const {
   if (size() == 0) return;
-  raw::Exits::note(*this);
+  raw::HostReads::note(*this);
   // Converting on the host spares a GPU a launch.
   const GpuArray values =
       raw::dense(dtype == this->dtype() ? *this : raw::cast(raw::transfer(*this, Device::cpu()), dtype));

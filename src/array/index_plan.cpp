@@ -46,6 +46,10 @@ Bounds measure(const GpuArray& index) {
 
 std::optional<BadIndex> find_bad_index(const char* op, const char* what, const GpuArray& index, Index size,
                                        std::optional<Index> ignored) {
+  if (batched(index) != nullptr) {
+    const auto bad = find_bad_index(op, what, all_slices(index), size, ignored);
+    return bad ? std::optional(BadIndex{bad->value, bad->position % index.size()}) : bad;
+  }
   if (!is_index(index.dtype())) {
     fail<DTypeError>("{}: {} must be int32 or int64, not {}{}", op, what, index.dtype(),
                      index.dtype() == DType::boolean ? "; nonzero(mask) gives a mask's positions" : "");

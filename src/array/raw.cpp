@@ -58,7 +58,7 @@ Identity fresh_identity() {
   // A thread takes a range of identities at a time, so that it seldom touches the shared counter.
   constexpr Identity range = Identity{1} << 20;
   static std::atomic<Identity> next_range = range;
-  thread_local Identity next = 0;
+  Identity& next = thread_context().next_identity;
   if (next % range == 0) next = next_range.fetch_add(range);
   return next++;
 }
@@ -84,7 +84,7 @@ GpuArray view(const GpuArray& x, const Layout& layout) {
 }
 
 GpuArray detached(GpuArray x) {
-  if (!is_only_owner(ArrayAccess::handle(x))) {
+  if (!is_only_owner(ArrayAccess::handle(x)) || batched(x) != nullptr) {
     return array_of(ArrayAccess::storage(x), layout(x), x.size(), x.device(), x.dtype(), is_dense(x));
   }
   ArrayAccess::handle(x)->provenance = {fresh_identity()};
@@ -92,7 +92,7 @@ GpuArray detached(GpuArray x) {
 }
 
 bool is_writable(const GpuArray& x) {
-  return is_only_owner(ArrayAccess::handle(x)) && is_only_owner(ArrayAccess::storage(x)) && is_dense(x) &&
+  return is_only_owner(ArrayAccess::handle(x)) && is_only_owner(ArrayAccess::header(x).storage) && is_dense(x) &&
          x.size() * element_size(x.dtype()) == storage(x)->bytes();
 }
 

@@ -1,10 +1,12 @@
 // Arrays as the library's own code sees them: layouts, pointers, and copies that no tape records.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <optional>
 
 #include "array/storage.hpp"
+#include "array/thread_context.hpp"
 #include "base/export.hpp"
 #include "kernels/backend.hpp"
 #include "kernels/operand.hpp"
@@ -13,9 +15,33 @@
 
 namespace weft {
 
+// One call of vmap.
+struct detail::VmapLevel {
+  VmapLevel(Serial serial, Index size) : serial(serial), size(size) {}
+  Serial serial;
+  Index size;
+  std::atomic<bool> ended = false;
+};
+
+// The values of an array that varies by slice.
+struct detail::Batched {
+  std::shared_ptr<const VmapLevel> level;
+  GpuArray stacked;  // along axis 0. It may vary by the slices of an outer vmap
+};
+
+namespace raw {
+// The TapeError for a use of such an array that no batch rule stands behind.
+[[noreturn]] WEFT_EXPORT void fail_batched(const detail::Batched& batched);
+}  // namespace raw
+
 struct detail::ArrayAccess {
   static const ArrayHeader& header(const GpuArray& array) { return array.header(); }
-  static const std::shared_ptr<Storage>& storage(const GpuArray& array) { return array.header().storage; }
+  static const std::shared_ptr<Storage>& storage(const GpuArray& array) {
+    const ArrayHeader& header = array.header();
+    if (header.batched != nullptr) [[unlikely]]
+      raw::fail_batched(*header.batched);
+    return header.storage;
+  }
   template <class Array>
   static auto& handle(Array& array) {
     return array.header_;
@@ -40,6 +66,14 @@ inline const Layout& layout(const GpuArray& x) { return detail::ArrayAccess::hea
 inline const Shape& shape(const GpuArray& x) { return layout(x).shape; }
 inline const Provenance& provenance(const GpuArray& x) { return detail::ArrayAccess::header(x).provenance; }
 inline Identity identity(const GpuArray& x) { return provenance(x).identity; }
+// For an array that has just been made, and that no other thread has seen.
+inline Provenance& provenance_of_new(const GpuArray& x) { return detail::ArrayAccess::handle(x)->provenance; }
+// Null unless `x` varies by the slices of a vmap. Everything below that needs its elements is then a TapeError.
+inline const detail::Batched* batched(const GpuArray& x) { return detail::ArrayAccess::header(x).batched.get(); }
+// `x` with an axis in front for each vmap by whose slices it varies.
+inline const GpuArray& all_slices(const GpuArray& x) {
+  return batched(x) == nullptr ? x : all_slices(batched(x)->stacked);
+}
 // Row-major, without gaps.
 inline bool is_dense(const GpuArray& x) { return detail::ArrayAccess::header(x).dense; }
 // Null for an empty array.
@@ -51,8 +85,9 @@ inline const kernels::Backend& backend(const GpuArray& x) { return kernels::back
 // The first element. Write only to an array from `empty`, or to one that is_writable.
 template <class T = void>
 T* data(const GpuArray& x) {
-  if (storage(x) == nullptr) return nullptr;
-  void* first = static_cast<std::byte*>(storage(x)->data()) + layout(x).offset * element_size(x.dtype());
+  const detail::Storage* memory = storage(x);
+  if (memory == nullptr) return nullptr;
+  void* first = static_cast<std::byte*>(memory->data()) + layout(x).offset * element_size(x.dtype());
   return static_cast<T*>(first);
 }
 
@@ -87,21 +122,20 @@ GpuArray slice(const GpuArray& x, const Slice& range);
 // Writes `from` into `to`: a view of the same shape, dtype and device, of an array that is being built.
 WEFT_EXPORT void copy_into(const GpuArray& to, const GpuArray& from);
 
-// While one lives, it lists the arrays whose values this thread hands out to the caller's own code, where no tape can
-// follow them.
-class Exits {
+// A scope that lists the tracked or marked arrays whose values this thread hands to the caller's own code, where no
+// tape can follow them.
+class HostReads {
  public:
-  Exits();
-  Exits(const Exits&) = delete;
-  Exits& operator=(const Exits&) = delete;
-  ~Exits();
+  HostReads() { thread_context().host_reads.push_back(this); }
+  HostReads(const HostReads&) = delete;
+  HostReads& operator=(const HostReads&) = delete;
+  ~HostReads() { std::erase(thread_context().host_reads, this); }
 
   static void note(const GpuArray& x);
-  const std::vector<Provenance>& arrays() const { return arrays_; }
+  const Arrays& arrays() const { return arrays_; }
 
  private:
-  Exits* outer_;
-  std::vector<Provenance> arrays_;
+  mutable Arrays arrays_;
 };
 
 // DeviceError that names both devices, if they differ.
@@ -117,6 +151,9 @@ bool can_hold(DType dtype, Scalar value);
 kernels::Extents extents(const Shape& shape, int axis, int count = 1);
 // `x` in those extents, if three strides can describe it.
 std::optional<kernels::Slab> slab(const GpuArray& x, int axis, int count = 1);
+inline bool has_slab(const GpuArray& x, int axis, int count = 1) {
+  return is_dense(x) || batched(x) != nullptr || slab(x, axis, count);
+}
 // The permutation that moves the `count` axes from `from` so that they start at `to`.
 Axes moving_axes(int rank, int from, int to, int count = 1);
 

@@ -1,21 +1,21 @@
 // The backward walk over a tape's nodes.
 #include <algorithm>
 
-#include "autodiff/op_call.hpp"
+#include "autodiff/ops/elementwise.hpp"
 #include "autodiff/ops/slices.hpp"
 #include "autodiff/recording.hpp"
 #include "base/shapes.hpp"
-#include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/views.hpp"
 
 namespace weft::detail {
 namespace {
 
 // The gradient of one slot, as far as it is known. Slices wait, so that all of them cost one array of zeros.
-class Sum {
+class Accumulator {
  public:
   bool is_empty() const { return !total_ && waiting_ == nullptr; }
 
-  void add(GpuArray gradient) { total_ = total_ ? std::move(*total_) + std::move(gradient) : std::move(gradient); }
+  void add(GpuArray&& gradient) { total_ = total_ ? std::move(*total_) + std::move(gradient) : std::move(gradient); }
 
   void add_slice(const Shape& whole, const raw::Slice& slice, GpuArray gradient) {
     if (waiting_ == nullptr) waiting_ = std::make_unique<Waiting>(Waiting{whole});
@@ -26,9 +26,8 @@ class Sum {
   }
 
   GpuArray& total() {
-    if (const auto waiting = std::move(waiting_)) {
-      add(sum_of_slices(waiting->whole, waiting->slices, waiting->parts));
-    }
+    if (const auto waiting = std::move(waiting_))
+      add(sum_of_slices(waiting->whole, waiting->slices, std::move(waiting->parts)));
     return *total_;
   }
 
@@ -44,34 +43,42 @@ class Sum {
   std::unique_ptr<Waiting> waiting_;
 };
 
-class Walk final : public Step {
+class BackwardWalk final : public Vjp {
  public:
-  Walk(Trace& trace, const std::vector<Slot>& wanted) : trace_(trace), roles_(trace.slots), sums_(trace.slots) {
+  BackwardWalk(Nodes& nodes, const std::vector<Slot>& wanted)
+      : nodes_(nodes), roles_(nodes.values.size()), sums_(nodes.values.size()) {
     for (const Slot slot : wanted) roles_[slot] = Role::wanted;
-    for (const Node& node : trace.nodes) {
+    for (const Node& node : nodes.list) {
       if (!leads_to_wanted(node)) continue;
-      for (Slot slot = node.first_output; slot < node.first_output + node.outputs; ++slot) {
-        roles_[slot] = std::max(roles_[slot], Role::on_the_way);
-      }
+      for (Role& role : std::span(roles_).subspan(node.first_output, node.outputs))
+        role = std::max(role, Role::on_the_way);
     }
   }
 
-  void seed(const GpuArray& output, const GpuArray& cotangent) {
-    if (const Slot slot = trace_.slot_of(raw::identity(output)); matters(slot)) sums_[slot].add(cotangent);
+  void seed(Slot slot, const GpuArray& cotangent) {
+    if (matters(slot)) sums_[slot].add(GpuArray(cotangent));
   }
 
-  void run(bool release) {
-    for (std::size_t remaining = trace_.nodes.size(); remaining > 0; --remaining) {
-      Node& node = trace_.nodes[remaining - 1];
-      node_ = &node;
-      const auto outputs = sums_.begin() + node.first_output;
-      const bool any_reached =
-          std::any_of(outputs, outputs + node.outputs, [](const Sum& sum) { return !sum.is_empty(); });
-      if (any_reached && leads_to_wanted(node)) {
-        const OpCall call(node.op, node.route, OpCall::Pass::backward);
-        node.rule(*this);
+  void run(bool releases) {
+    Arrays saved;
+    for (auto node = nodes_.list.rbegin(); node != nodes_.list.rend(); ++node) {
+      node_ = &*node;
+      const std::span sums = std::span(sums_).subspan(node->first_output, node->outputs);
+      const bool runs = !std::ranges::all_of(sums, &Accumulator::is_empty) && leads_to_wanted(*node);
+      const auto load = [&](SavedArray& array) {
+        if (runs) saved.push_back(releases ? array.take() : array.get());
+        if (releases && !runs) array = {};
+      };
+      for (Nodes::Input& input : nodes_.inputs_of(*node)) load(input.saved);
+      for (Nodes::Value& output : nodes_.outputs_of(*node)) load(output.saved);
+      if (runs) {
+        inputs = std::span(saved).first(node->inputs);
+        outputs = std::span(saved).subspan(node->inputs);
+        const OpCall call(node->name, node->route, OpCall::Pass::backward);
+        node->operation->vjp(node->operation.attributes(), *this);
       }
-      if (release) node.rule = nullptr;
+      saved.clear();
+      if (releases) node->operation.release();
     }
   }
 
@@ -79,50 +86,66 @@ class Walk final : public Step {
     return sums_[slot].is_empty() ? std::nullopt : std::optional(sums_[slot].total());
   }
 
-  bool reached(std::size_t output) const override { return !sums_[node_->first_output + output].is_empty(); }
+  bool needs(std::size_t input) const override { return matters(input_slot(input)); }
+  const ArraySpec& spec(std::size_t input) const override { return nodes_.values[input_slot(input)].spec; }
+
+  const GpuArray* cotangent(std::size_t output) override {
+    Accumulator& sum = sums_[node_->first_output + output];
+    return sum.is_empty() ? nullptr : &sum.total();
+  }
 
   GpuArray take(std::size_t output) override {
     const Slot slot = node_->first_output + static_cast<Slot>(output);
+    if (sums_[slot].is_empty()) return zeros_for(nodes_.values[slot].spec);
     if (roles_[slot] == Role::wanted) return sums_[slot].total();
     return std::move(std::exchange(sums_[slot], {}).total());
   }
 
-  bool needs(std::size_t input) const override { return matters(input_slot(input)); }
-
   void give(std::size_t input, GpuArray gradient) override {
-    if (needs(input)) sums_[input_slot(input)].add(std::move(gradient));
+    const Slot slot = input_slot(input);
+    if (!matters(slot)) return;
+    if (const Shape& shape = nodes_.values[slot].spec.shape; raw::shape(gradient) != shape)
+      gradient = sum_to(std::move(gradient), shape);
+    sums_[slot].add(std::move(gradient));
   }
 
-  void give_slice(std::size_t input, const Shape& whole, const raw::Slice& slice, GpuArray gradient) override {
-    if (needs(input)) sums_[input_slot(input)].add_slice(whole, slice, std::move(gradient));
+  void give_slice(std::size_t input, const raw::Slice& slice, GpuArray gradient) override {
+    if (needs(input)) sums_[input_slot(input)].add_slice(spec(input).shape, slice, std::move(gradient));
   }
 
  private:
   enum class Role : std::uint8_t { irrelevant, on_the_way, wanted };
 
   bool matters(Slot slot) const { return slot != untracked && roles_[slot] != Role::irrelevant; }
-  Slot input_slot(std::size_t input) const { return trace_.input_slots[node_->first_input + input]; }
-
+  Slot input_slot(std::size_t input) const { return nodes_.inputs[node_->first_input + input].slot; }
   bool leads_to_wanted(const Node& node) const {
-    const auto inputs = std::span(trace_.input_slots).subspan(node.first_input, node.inputs);
-    return std::any_of(inputs.begin(), inputs.end(), [this](Slot slot) { return matters(slot); });
+    return std::ranges::any_of(nodes_.inputs_of(node),
+                               [this](const Nodes::Input& input) { return matters(input.slot); });
   }
 
-  Trace& trace_;
+  // One zero serves all the unused parts of a split.
+  GpuArray zeros_for(const ArraySpec& spec) {
+    if (zero_.ndim() != 0 || zero_.dtype() != spec.dtype || zero_.device() != spec.device)
+      zero_ = zeros({}, spec.dtype, spec.device);
+    return broadcast_to(zero_, spec.shape);
+  }
+
+  Nodes& nodes_;
   std::vector<Role> roles_;
-  std::vector<Sum> sums_;
+  std::vector<Accumulator> sums_;
   const Node* node_ = nullptr;
+  GpuArray zero_;
 };
 
 }  // namespace
 
-std::vector<std::optional<GpuArray>> walk_backward(Trace& trace, const Arrays& outputs, const Arrays& cotangents,
-                                                   const std::vector<Slot>& wanted, bool release) {
-  Walk walk(trace, wanted);
-  for (std::size_t i = 0; i < outputs.size(); ++i) walk.seed(outputs[i], cotangents[i]);
-  walk.run(release);
-  std::vector<std::optional<GpuArray>> gradients(wanted.size());
-  std::transform(wanted.begin(), wanted.end(), gradients.begin(), [&](Slot slot) { return walk.gradient(slot); });
+Tangents walk_backward(const Recording& tape, Nodes& nodes, const Arrays& outputs, const Arrays& cotangents,
+                       const std::vector<Slot>& wanted) {
+  BackwardWalk walk(nodes, wanted);
+  for (std::size_t i = 0; i < outputs.size(); ++i) walk.seed(tape.slot_of(outputs[i]), cotangents[i]);
+  walk.run(!tape.persistent);
+  Tangents gradients(wanted.size());
+  std::ranges::transform(wanted, gradients.begin(), [&](Slot slot) { return walk.gradient(slot); });
   return gradients;
 }
 

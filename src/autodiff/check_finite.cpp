@@ -7,46 +7,37 @@
 #include "array/raw.hpp"
 #include "autodiff/op_call.hpp"
 #include "base/fail.hpp"
-#include "base/per_thread.hpp"
 #include "base/shapes.hpp"
 
 namespace weft {
-namespace {
 
-std::vector<CheckFiniteOptions>& open_checks() { return per_thread<std::vector<CheckFiniteOptions>>(); }
+struct CheckFiniteScope {
+  const CheckFinite* scope;
+  CheckFiniteOptions options;
+};
 
-// Such as "cross_entropy > log_softmax".
-std::string calls_from_outermost() {
-  std::string calls;
-  for (const OpCall* call = OpCall::current(); call != nullptr; call = call->caller()) {
-    calls.insert(0, call->title() + (calls.empty() ? "" : " > "));
-  }
-  return calls;
+CheckFinite::CheckFinite(const CheckFiniteOptions& options) {
+  thread_context().finite_checks.push_back(std::make_shared<CheckFiniteScope>(CheckFiniteScope{this, options}));
 }
-
-}  // namespace
-
-CheckFinite::CheckFinite(const CheckFiniteOptions& options) { open_checks().push_back(options); }
 
 CheckFinite::~CheckFinite() {
-  if (!open_checks().empty()) open_checks().pop_back();
+  std::erase_if(thread_context().finite_checks, [this](const auto& check) { return check->scope == this; });
 }
-
-bool results_are_checked() { return !open_checks().empty(); }
 
 void check_result(const GpuArray& result) {
   if (!results_are_checked() || !is_floating(result.dtype())) return;
-  const auto values = raw::detached(result).to_vector<double>();
-  const bool allow_infinity = open_checks().back().allow_infinity;
+  const auto values = raw::detached(raw::all_slices(result)).to_vector<double>();
+  const bool allow_infinity = thread_context().finite_checks.back()->options.allow_infinity;
   const auto bad = std::find_if(values.begin(), values.end(), [&](double value) {
     return allow_infinity ? std::isnan(value) : !std::isfinite(value);
   });
   if (bad == values.end()) return;
-  fail<ValueError>("{}: produced {} at element {} of a result of shape {}", calls_from_outermost(),
+  fail<ValueError>("{}: produced {} at element {} of a result of shape {}",
+                   OpCall::current() == nullptr ? "" : OpCall::current()->path(),
                    std::isnan(*bad) ? "NaN"
                    : *bad > 0       ? "infinity"
                                     : "-infinity",
-                   coordinates_of(bad - values.begin(), result.shape()), result.shape());
+                   coordinates_of((bad - values.begin()) % result.size(), result.shape()), result.shape());
 }
 
 }  // namespace weft

@@ -2,8 +2,9 @@
 #include <unordered_set>
 
 #include "autodiff/marks.hpp"
-#include "autodiff/parameter_access.hpp"
+#include "autodiff/ops/alias.hpp"
 #include "autodiff/recording.hpp"
+#include "autodiff/state.hpp"
 #include "base/fail.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
@@ -22,35 +23,11 @@ namespace {
 
 using detail::Identity;
 
-[[noreturn]] void fail_unseen(bool in_custom_op) {
-  fail<TapeError>("gradients: the result depends on an array that {}, or pass it through stop_gradient",
-                  in_custom_op ? "a custom op's forward function kept on the side, which no tape follows; return that "
-                                 "array as a further output"
-                               : "another thread computed from a source, which this tape could not see; compute that "
-                                 "array on the tape's thread");
-}
-
-// Returns the sources of the marks that the tape knows nothing of.
-std::unordered_set<Identity> check_marks(const detail::Recording& tape, const Arrays& outputs) {
-  std::unordered_set<Identity> unseen;
-  for (const GpuArray& output : outputs) {
-    const auto& marks = raw::provenance(output).marks;
-    if (marks == nullptr) continue;
-    for (const detail::Mark& mark : marks->list) {
-      if (mark.time <= tape.serial || mark.thread == tape.thread) continue;
-      if (tape.trace->source_slots.contains(mark.source) || tape.trace->tracked.find(mark.source) != detail::untracked)
-        fail_unseen(mark.in_custom_op);
-      unseen.insert(mark.source);
-    }
-  }
-  return unseen;
-}
-
 // A constant may stand among the outputs of a pullback, but not alone, and not for something computed too late.
 void check_tracked(const detail::Recording& tape, const Arrays& outputs) {
   bool any_tracked = outputs.empty();
   for (const GpuArray& output : outputs) {
-    const bool tracked = tape.trace->tracked.find(raw::identity(output)) != detail::untracked;
+    const bool tracked = tape.slot_of(output) != detail::untracked;
     if (!tracked && raw::identity(output) > tape.first_unseen) {
       fail<TapeError>(
           "gradients: the result was computed after this tape stopped recording, at its first differentiation; for "
@@ -89,10 +66,10 @@ GpuArray unit_cotangent(const GpuArray& scalar) {
   return ones_like(scalar);
 }
 
-Identity checked_key(const detail::Trace& trace, const Source& source) {
+Identity checked_key(const detail::Recording& tape, const Source& source) {
   if (const auto* parameter = std::get_if<Parameter>(&source.value)) return detail::key_of(*parameter);
   const Identity key = raw::identity(std::get<GpuArray>(source.value));
-  if (!trace.source_slots.contains(key)) {
+  if (!tape.source_slots.contains(key)) {
     fail<TapeError>("gradients: a source was not watched by this tape; use the array that Tape::watch returned");
   }
   return key;
@@ -115,40 +92,44 @@ Gradients Tape::pullback(const Arrays& outputs, const Arrays& cotangents, const 
 }
 
 Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, const Sources* only) {
-  const std::shared_ptr<detail::Trace> trace = recording_->trace;
-  if (trace == nullptr) {
+  detail::Recording& tape = *recording_;
+  if (tape.nodes == nullptr) {
     fail<TapeError>(
         "gradients: this tape was already differentiated or stopped; start a new Tape, or make it with "
         "{{.persistent = true}} to differentiate it more than once");
   }
   check_cotangents(outputs, cotangents);
   auto table = std::make_shared<detail::GradientTable>();
-  table->unseen = check_marks(*recording_, outputs);
-  if (recording_->is_users) check_tracked(*recording_, outputs);
+  table->unseen = detail::check_marks(tape, outputs);
+  if (tape.kind == detail::TapeKind::user) check_tracked(tape, outputs);
   if (only != nullptr) {
     table->chosen = true;
-    for (const Source& source : only->list) table->asked_for.insert(checked_key(*trace, source));
+    for (const Source& source : only->list) table->asked_for.insert(checked_key(tape, source));
   }
   std::vector<const detail::TapeSource*> sources;
   std::vector<detail::Slot> slots;
-  for (const detail::TapeSource& source : trace->sources) {
+  for (const detail::TapeSource& source : tape.sources) {
     if (only == nullptr) table->asked_for.insert(source.key);
     if (!table->asked_for.contains(source.key)) continue;
     sources.push_back(&source);
     slots.push_back(source.slot);
   }
 
-  if (recording_->stop()) recording_->first_unseen = raw::fresh_identity();
-  if (!recording_->persistent) recording_->trace.reset();
+  if (tape.stop()) tape.first_unseen = raw::fresh_identity();
+  // A pass that frees as it goes must be the only one, even if it fails.
+  auto nodes = tape.persistent ? tape.nodes : std::move(tape.nodes);
   Arrays seeds;
   for (std::size_t i = 0; i < outputs.size(); ++i) seeds.push_back(cotangents[i].to(outputs[i].dtype()));
-  auto found = detail::walk_backward(*trace, outputs, seeds, slots, !recording_->persistent);
-  if (!recording_->persistent) detail::recycle_nodes(*trace);
+  Tangents found = detail::walk_backward(tape, *nodes, outputs, seeds, slots);
+  if (!tape.persistent) {
+    tape.nodes = std::move(nodes);
+    tape.release();
+  }
 
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (!found[i]) continue;
     // The gradient of a linear function is constant, but an outer tape may still differentiate it.
-    table->gradients.emplace(sources[i]->key, constant_in(raw::identity(outputs.front()), std::move(*found[i])));
+    table->gradients.emplace(sources[i]->key, constant_in(outputs.front(), std::move(*found[i])));
     if (sources[i]->parameter) table->parameters.push_back(*sources[i]->parameter);
   }
   return Gradients(std::move(table));
@@ -196,7 +177,7 @@ GpuArray Gradients::operator[](const GpuArray& watched) const {
                     table().chosen ? ", or not among the sources asked for" : "");
   }
   const auto found = table().gradients.find(key);
-  return found == table().gradients.end() ? constant_in(key, zeros_like(watched)) : found->second;
+  return found == table().gradients.end() ? constant_in(watched, zeros_like(watched)) : found->second;
 }
 
 GpuArray Gradients::operator[](const Parameter& parameter) const {
@@ -209,7 +190,7 @@ GpuArray Gradients::operator[](const Parameter& parameter) const {
 
 bool Gradients::contains(const Parameter& parameter) const {
   const Identity key = detail::key_of(parameter);
-  if (table().unseen.contains(key) && (!table().chosen || table().asked_for.contains(key))) fail_unseen(false);
+  if (table().unseen.contains(key) && (!table().chosen || table().asked_for.contains(key))) detail::fail_marked(false);
   return table().gradients.contains(key);
 }
 

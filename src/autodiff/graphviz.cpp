@@ -16,25 +16,25 @@ std::string escaped(std::string_view text) {
 }  // namespace
 
 std::string Tape::to_graphviz() const {
-  if (recording_->trace == nullptr) {
+  if (recording_->nodes == nullptr) {
     fail<TapeError>("to_graphviz: this tape was already differentiated or stopped; ask before, or make it persistent");
   }
-  const detail::Trace& trace = *recording_->trace;
+  detail::Nodes& nodes = *recording_->nodes;
   std::string text = "digraph tape {\n";
-  std::vector<std::string> producers(trace.slots);
-  for (std::size_t i = 0; i < trace.sources.size(); ++i) {
-    const detail::TapeSource& source = trace.sources[i];
+  std::vector<std::string> producers(nodes.values.size());
+  for (std::size_t i = 0; i < recording_->sources.size(); ++i) {
+    const detail::TapeSource& source = recording_->sources[i];
     producers[source.slot] = fmt::format("source{}", i);
     text += fmt::format("  source{} [shape=box, label=\"{}\\n{}\"];\n", i, source.parameter ? "parameter" : "watched",
-                        source.shape);
+                        nodes.values[source.slot].spec.shape);
   }
-  for (std::size_t i = 0; i < trace.nodes.size(); ++i) {
-    const detail::Node& node = trace.nodes[i];
-    const std::string result =
-        node.outputs == 1 ? fmt::format("{}", node.shape) : fmt::format("{} outputs", node.outputs);
-    text += fmt::format("  op{} [label=\"{}\\n{}\"];\n", i, escaped(node.op), result);
-    for (const detail::Slot slot : std::span(trace.input_slots).subspan(node.first_input, node.inputs)) {
-      if (slot != detail::untracked) text += fmt::format("  {} -> op{};\n", producers[slot], i);
+  for (std::size_t i = 0; i < nodes.list.size(); ++i) {
+    const detail::Node& node = nodes.list[i];
+    const std::string result = node.outputs == 1 ? fmt::format("{}", nodes.values[node.first_output].spec.shape)
+                                                 : fmt::format("{} outputs", node.outputs);
+    text += fmt::format("  op{} [label=\"{}\\n{}\"];\n", i, escaped(node.name), result);
+    for (const detail::Nodes::Input& input : nodes.inputs_of(node)) {
+      if (input.slot != detail::untracked) text += fmt::format("  {} -> op{};\n", producers[input.slot], i);
     }
     for (detail::Slot slot = node.first_output; slot < node.first_output + node.outputs; ++slot) {
       if (producers[slot].empty()) {

@@ -4,28 +4,37 @@
 #pragma once
 
 #include <compare>
-#include <cstdint>
-#include <memory>
+#include <span>
+#include <unordered_set>
 #include <vector>
 
-#include "weft/array/gpu_array.hpp"
+#include "array/thread_context.hpp"
 
 namespace weft::detail {
 
 struct Mark {
-  Identity source;     // a tracked array or a parameter
-  Identity thread;     // that read the source, and whose own tapes saw that; or a call of a custom op
-  std::uint64_t time;  // the number of tapes that had started. To later ones the marked array is a constant
+  Identity source;  // a tracked array or a parameter
+  Identity reader;  // the thread that read the source, and whose own tapes saw that; or a call of a custom op
+  Serial time;      // to the tapes from this one on, the marked array is a constant
   bool in_custom_op = false;
 
   auto operator<=>(const Mark&) const = default;
 };
 
 struct Marks {
-  std::vector<Mark> list;  // ascending, with the latest time for each source and thread
+  std::vector<Mark> list;  // ascending, with the latest time for each source and reader
 };
 
-// All of `marks` that concern a tape whose serial is `oldest` or more. Null if there are none.
-std::shared_ptr<const Marks> collect_marks(std::vector<Mark> marks, std::uint64_t oldest);
+// The identity of this thread.
+Identity this_thread();
+
+// The marks of the inputs, and one for each input that another thread tracks.
+std::vector<Mark> marks_from(std::span<const GpuArray> inputs);
+// For an array that has just been made. NoTape makes constants for every thread, so under it this does nothing.
+void add_marks(const GpuArray& x, std::vector<Mark> marks);
+
+// TapeError if an output bears one of the tape's sources. Returns the sources of the marks that the tape does not know.
+std::unordered_set<Identity> check_marks(const Recording& tape, const Arrays& outputs);
+[[noreturn]] void fail_marked(bool in_custom_op);
 
 }  // namespace weft::detail

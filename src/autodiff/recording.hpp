@@ -1,4 +1,4 @@
-// What a tape holds: a flat list of nodes over numbered slots, one slot for each value that it tracks.
+// What a tape holds: a flat list of nodes over numbered slots, one slot for each array that it tracks.
 #pragma once
 
 #include <atomic>
@@ -7,86 +7,134 @@
 #include <unordered_map>
 #include <vector>
 
-#include "autodiff/record.hpp"
+#include "array/thread_context.hpp"
+#include "autodiff/host_bytes.hpp"
+#include "autodiff/primitive.hpp"
+#include "autodiff/saved_array.hpp"
 #include "autodiff/slot_table.hpp"
-#include "weft/autodiff/routes.hpp"
 #include "weft/autodiff/tape.hpp"
 
 namespace weft::detail {
 
 struct Node {
-  std::size_t first_input, inputs;  // within Trace::input_slots
-  Slot first_output, outputs;
-  Rule rule;
-  const char* op;
+  Operation operation;
+  const char* name;
   Route route;
-  Shape shape;  // of the first output
+  std::size_t first_input, inputs;  // within Nodes::inputs
+  Slot first_output, outputs;
 };
 
-// Sources are known by the identity of a watched array, or of a parameter's slot.
-Identity key_of(const Parameter& parameter);
+struct Nodes {
+  struct Input {
+    explicit Input(Slot slot) : slot(slot) {}
+    Slot slot;
+    SavedArray saved;
+  };
+  struct Value {
+    Value(const GpuArray& x, SavedArray&& saved) : spec(ArraySpec::of(x)), saved(std::move(saved)) {}
+    ArraySpec spec;
+    SavedArray saved;
+  };
 
-// A watched array, or a parameter that was read.
+  std::vector<Node> list;
+  std::vector<Input> inputs;
+  std::vector<Value> values;  // by slot
+
+  std::span<Input> inputs_of(const Node& node) { return std::span(inputs).subspan(node.first_input, node.inputs); }
+  std::span<Value> outputs_of(const Node& node) { return std::span(values).subspan(node.first_output, node.outputs); }
+};
+
+// A watched array, or a parameter that was read. Its key is the identity of the array, or of the parameter's slot.
 struct TapeSource {
   Identity key;
   Slot slot;
   std::optional<Parameter> parameter;
-  Shape shape;
 };
 
-struct Trace {
-  std::vector<Node> nodes;
-  std::vector<Slot> input_slots;
-  std::vector<TapeSource> sources;
-  std::unordered_map<Identity, Slot> source_slots;
-  Slot slots = 0;
-  SlotTable tracked;
-
-  // A probe tracks nothing. It notes which of the arrays that ops read are tracked by the traces that it hides.
-  std::vector<std::shared_ptr<Trace>> hidden;
-  std::vector<Identity> sightings;
-
-  Slot slot_of(Identity identity) {
-    const Slot slot = tracked.find(identity);
-    if (slot == untracked && !hidden.empty()) note_if_hidden(identity);
-    return slot;
-  }
-  void note_if_hidden(Identity identity);
+// An array's derivative on a forward-mode tape. It lies with the array, and so is freed with it.
+struct Tangent {
+  Serial tape;
+  GpuArray value;
+  std::shared_ptr<const Tangent> next;  // on an outer tape
 };
 
-// Empties the list of nodes, and leaves its memory to this thread's next tape.
-void recycle_nodes(Trace& trace);
-
-// The traces of the tapes that would see an op now.
-std::vector<std::shared_ptr<Trace>> visible_traces();
+enum class TapeKind {
+  user,     // watches parameters, and refuses a result that it does not track
+  reverse,  // of a transform, which does neither
+  forward,  // of a transform too. It keeps no nodes, but computes each op's tangents at once
+};
 
 class Recording {
  public:
   // Ends the recording, from any thread. False if it had ended.
   bool stop();
+  // Frees the nodes, after which the tape cannot be differentiated.
+  void release();
+  bool is_visible(const ThreadContext& context) const {
+    return !stopped.load(std::memory_order_relaxed) &&
+           std::ranges::none_of(context.hidden, [&](const SerialRange& range) { return range.contains(serial); });
+  }
 
-  std::uint64_t serial = 0;  // the tapes of all threads are numbered as they start
+  Slot slot_of(const GpuArray& x) const {
+    return raw::provenance(x).thread == 0 ? untracked : tracked.find(raw::identity(x));
+  }
+  // These two take an array that has just been made. The second gives it a new slot.
+  void track(const GpuArray& x, Slot slot);
+  Slot add_value(const GpuArray& x, SavedArray saved = {});
+
+  Serial serial = 0;
   Identity thread = 0;
-  Identity first_unseen = UINT64_MAX;  // of the arrays that were made after the first differentiation
+  TapeKind kind = TapeKind::user;
   bool persistent = false;
-  bool is_users = true;  // rather than a transform's
   std::atomic<bool> stopped = false;
-  std::shared_ptr<Trace> trace = std::make_shared<Trace>();  // null once the tape cannot be differentiated any more
+  Identity first_unseen = UINT64_MAX;  // of the arrays that were made after the first differentiation
+  std::shared_ptr<Nodes> nodes;
+  SlotTable tracked;
+  std::vector<TapeSource> sources;
+  std::unordered_map<Identity, Slot> source_slots;
+  HostBytes bytes;
 };
 
 struct TapeAccess {
-  // The tape of a transform watches no parameter, and takes a function that is constant.
-  static void use_for_transform(Tape& tape) { tape.recording_->is_users = false; }
-  static Trace& trace(Tape& tape) { return *tape.recording_->trace; }
-  // Ends the recording for a caller that walks the trace itself.
-  static void stop(Tape& tape) { tape.recording_->stop(); }
+  static Recording& recording(Tape& tape) { return *tape.recording_; }
   // Other values for the model's parameters. What it refuses to give, they refuse too.
   static Gradients with_values(const Gradients& model, const Arrays& of_parameters);
 };
 
+// The number for a trace or a vmap that starts now, and the number that whatever starts next will get.
+Serial take_serial();
+Serial next_serial();
+// The serial of the oldest tape that is recording on any thread.
+Serial oldest_tape();
+// Ends those of this thread's tapes.
+void stop_tapes(SerialRange range);
+
+// A scope that the tapes and vmaps in a range do not see.
+class Hidden {
+ public:
+  explicit Hidden(SerialRange range) : range_(range) { thread_context().hidden.push_back(range); }
+  Hidden(const Hidden&) = delete;
+  Hidden& operator=(const Hidden&) = delete;
+  ~Hidden() { unhide(range_); }
+  static void unhide(SerialRange range);
+
+ private:
+  SerialRange range_;
+};
+
+// Tells the recording tapes that `value` was read from `parameter`.
+void record_read(const Parameter& parameter, const GpuArray& value);
+
 // Walks the nodes backwards, from the cotangents of `outputs` to the slots in `wanted`. Returns the gradient of each,
-// where one arrives. With `release`, each rule is freed as it is passed.
-std::vector<std::optional<GpuArray>> walk_backward(Trace& trace, const Arrays& outputs, const Arrays& cotangents,
-                                                   const std::vector<Slot>& wanted, bool release);
+// where one arrives. Unless the tape is persistent, what a node saved is freed as it is passed.
+Tangents walk_backward(const Recording& tape, Nodes& nodes, const Arrays& outputs, const Arrays& cotangents,
+                       const std::vector<Slot>& wanted);
+// Walks the nodes forwards, from the tangent of one slot to that of another.
+std::optional<GpuArray> walk_forward(Nodes& nodes, Slot from, const GpuArray& tangent, Slot to);
+
+// The tangents that an op's jvp rule gives its outputs, each in that output's shape.
+Tangents output_tangents(const Primitive& primitive, Attributes attributes, const Jvp& step);
+std::optional<GpuArray> tangent_of(const GpuArray& x, Serial tape);
+void set_tangent(const GpuArray& x, Serial tape, GpuArray tangent);
 
 }  // namespace weft::detail

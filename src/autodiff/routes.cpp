@@ -10,16 +10,10 @@
 
 #include "autodiff/op_call.hpp"
 #include "base/fork.hpp"
-#include "base/per_thread.hpp"
 #include "weft/kernels/devices.hpp"
 
 namespace weft {
 namespace {
-
-thread_local int composed_scopes = 0;
-thread_local const OpCall* innermost_call = nullptr;
-
-std::vector<Profile*>& open_profiles() { return per_thread<std::vector<Profile*>>(); }
 
 template <class Rows>
 auto find_row(Rows& rows, std::string_view op, Route route) {
@@ -28,23 +22,19 @@ auto find_row(Rows& rows, std::string_view op, Route route) {
 
 }  // namespace
 
-Composed::Composed() { ++composed_scopes; }
-Composed::~Composed() { --composed_scopes; }
-bool composed_is_forced() { return composed_scopes > 0; }
+Composed::Composed() { ++thread_context().composed_scopes; }
+Composed::~Composed() { --thread_context().composed_scopes; }
 
-OpCall::OpCall(const char* op, Route route, Pass pass) : op_(op), route_(route), pass_(pass), caller_(innermost_call) {
-  if (!open_profiles().empty()) start_ = std::chrono::steady_clock::now();
-  innermost_call = this;  // last, since a thread's first look at its profiles allocates
+const OpCall* OpCall::current() { return thread_context().call; }
+
+std::string OpCall::title() const {
+  return op_ + std::string(pass_ == Pass::backward ? " backward" : pass_ == Pass::jvp ? " jvp" : "");
 }
 
-OpCall::~OpCall() {
-  innermost_call = caller_;
-  if (start_) report();
+std::string OpCall::path() const {
+  if (caller_ == nullptr) return title();
+  return title() == caller_->title() ? caller_->path() : caller_->path() + " > " + title();
 }
-
-const OpCall* OpCall::current() { return innermost_call; }
-
-std::string OpCall::title() const { return op_ + std::string(pass_ == Pass::backward ? " backward" : ""); }
 
 const char* lasting_name(const std::string& name) {
   static auto& names = *new std::unordered_set<std::string>;
@@ -52,27 +42,40 @@ const char* lasting_name(const std::string& name) {
   return names.insert(name).first->c_str();
 }
 
-void OpCall::report() const noexcept {
-  try {
-    synchronize();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - *start_;
-    for (Profile* profile : open_profiles()) {
-      auto row = find_row(profile->rows_, title(), route_);
-      if (row == profile->rows_.end()) row = profile->rows_.insert(row, {title(), route_});
-      ++row->calls;
-      row->seconds += elapsed.count();
-    }
-  } catch (const std::exception&) {
-    // A GPU that has failed stays so, and the next op reports it.
+void OpCall::start() noexcept { timer_ = {std::chrono::steady_clock::now(), 0, route_}; }
+
+void OpCall::report() noexcept try {
+  bool is_part = pass_ == Pass::batch || (caller_ != nullptr && title() == caller_->title() &&
+                                          route_ == caller_->route_ && route_ == Route::kernel);
+  for (const OpCall* outer = caller_; outer != nullptr; outer = outer->caller_)
+    is_part |= outer->pass_ != Pass::forward;
+  const Timer own = timer_.value_or(Timer{});
+  Timer none = {};
+  Timer& of_caller = caller_ != nullptr && caller_->timer_ ? *caller_->timer_ : none;
+  if (is_part) {
+    of_caller.inner_seconds += own.inner_seconds;
+    if (own.route == Route::composed && of_caller.route == Route::kernel) of_caller.route = own.route;
+    return;
   }
+  synchronize();
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - own.start).count();
+  of_caller.inner_seconds += seconds;
+  for (Profile* profile : context_.profiles) {
+    auto row = find_row(profile->rows_, title(), own.route);
+    if (row == profile->rows_.end()) row = profile->rows_.insert(row, {title(), own.route});
+    ++row->calls;
+    row->seconds += seconds - own.inner_seconds;
+  }
+} catch (const std::exception&) {
+  // A GPU that has failed stays so, and the next op reports it.
 }
 
 Profile::Profile() {
   synchronize();
-  open_profiles().push_back(this);
+  thread_context().profiles.push_back(this);
 }
 
-Profile::~Profile() { std::erase(open_profiles(), this); }
+Profile::~Profile() { std::erase(thread_context().profiles, this); }
 
 std::vector<OpCalls> Profile::rows() const {
   std::vector<OpCalls> rows = rows_;

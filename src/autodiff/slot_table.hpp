@@ -1,4 +1,4 @@
-// The slots of the arrays that a tape tracks.
+// The slots of the arrays that a tape or a trace knows.
 #pragma once
 
 #include <algorithm>
@@ -19,8 +19,11 @@ class SlotTable {
   Slot find(Identity identity) const {
     if (ascending_.empty() || identity > ascending_.back().identity) return untracked;
     if (identity == ascending_.back().identity) return ascending_.back().slot;
-    const auto entry = std::partition_point(ascending_.begin(), ascending_.end(),
-                                            [&](const Entry& other) { return other.identity < identity; });
+    // Sources come first, and are read again and again.
+    const auto end =
+        ascending_.size() > few && identity <= ascending_[few].identity ? ascending_.begin() + few : ascending_.end();
+    const auto entry =
+        std::partition_point(ascending_.begin(), end, [&](const Entry& other) { return other.identity < identity; });
     if (entry->identity == identity) return entry->slot;
     const auto older = older_.find(identity);
     return older == older_.end() ? untracked : older->second;
@@ -41,9 +44,10 @@ class SlotTable {
     Slot slot;
   };
 
+  static constexpr int few = 7;
+
   std::vector<Entry> ascending_;
-  std::unordered_map<Identity, Slot>
-      older_;  // those that came after a newer one, such as the arrays that a checkpoint replays
+  std::unordered_map<Identity, Slot> older_;  // those that came after a newer one
 };
 
 }  // namespace weft::detail

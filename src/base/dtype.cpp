@@ -1,6 +1,5 @@
 #include "weft/base/dtype.hpp"
 
-#include <array>
 #include <limits>
 #include <ostream>
 
@@ -8,11 +7,6 @@
 #include "weft/base/scalar.hpp"
 
 namespace weft {
-
-const char* dtype_name(DType dtype) {
-  static constexpr std::array names{"bool", "uint8", "int32", "int64", "float32", "float64"};
-  return names.at(static_cast<std::size_t>(dtype));
-}
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << dtype_name(dtype); }
 

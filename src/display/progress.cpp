@@ -8,10 +8,9 @@
 #include <iostream>
 #include <utility>
 
-#include "autodiff/cells.hpp"
 #include "base/fail.hpp"
-#include "base/per_thread.hpp"
 #include "display/curves.hpp"
+#include "display/notebook.hpp"
 #include "display/text.hpp"
 
 namespace weft {
@@ -21,12 +20,6 @@ using namespace drawing;
 
 constexpr double seconds_between_redraws = 0.2;
 
-struct ThreadNotebook {
-  detail::Notebook kernel;
-  Index pictures = 0;
-};
-
-bool in_notebook() { return per_thread<ThreadNotebook>().kernel.show != nullptr; }
 bool on_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
@@ -73,11 +66,6 @@ void print_line(double share, const std::string& status, bool is_final) {
 
 }  // namespace
 
-void detail::attach_notebook(const Notebook& notebook) {
-  per_thread<ThreadNotebook>().kernel = notebook;
-  follow_cells(notebook.cell);
-}
-
 Reading::Reading(const std::string& name, double value) : name(name), value(value) {}
 
 Reading::Reading(const std::string& name, const GpuArray& value) : name(name), value(0) {
@@ -110,19 +98,19 @@ void Progress::finish() {
 }
 
 bool Progress::is_due() const {
-  if (in_notebook() || on_terminal()) return done_ == 1 || now() - shown_at_ >= seconds_between_redraws;
+  if (running_notebook() != nullptr || on_terminal()) return done_ == 1 || now() - shown_at_ >= seconds_between_redraws;
   const Index steps = std::max<Index>(steps_, 1);
   return 10 * done_ / steps != 10 * (done_ - 1) / steps;
 }
 
 void Progress::show(bool is_final) {
-  if (in_notebook()) {
-    auto& notebook = per_thread<ThreadNotebook>();
+  if (const detail::Notebook* notebook = running_notebook()) {
+    static Index pictures = 0;
     // A loop that goes on in another cell gets a picture there.
-    const std::string cell = notebook.kernel.cell();
+    const std::string cell = notebook->cell();
     const bool replaces = std::exchange(cell_, cell) == cell;
-    if (!replaces) picture_id_ = fmt::format("{}-{}", cell, notebook.pictures++);
-    notebook.kernel.show(picture_of(done_, steps_, curves_, options_), picture_id_, replaces);
+    if (!replaces) picture_id_ = fmt::format("{}-{}", cell, pictures++);
+    notebook->show(picture_of(done_, steps_, curves_, options_), picture_id_, replaces);
   } else {
     print_line(share_of(done_, steps_), status_of(done_, steps_, curves_), is_final);
   }

@@ -158,7 +158,7 @@ Html to_html(const FeaturedGraph& data) {
 }
 
 Html to_html(const nn::Module& module) {
-  const nn::Summary summary = nn::summarize(module);
+  const nn::Summary summary = nn::Summary::of(module);
   std::vector<Words> rows;
   for (const nn::Summary::Row& row : summary.rows) rows.push_back({row.name, row.shape, row.count, row.note});
   return {section(summary.totals, text_table(rows, 2)), drawing::printable(nn::summary(module))};

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "autodiff/record.hpp"
+#include "autodiff/primitive.hpp"
 #include "base/fail.hpp"
 #include "distributed/transports.hpp"
 

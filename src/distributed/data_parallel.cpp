@@ -4,13 +4,13 @@
 #include <map>
 
 #include "array/raw.hpp"
-#include "autodiff/parameter_access.hpp"
+#include "autodiff/state.hpp"
 #include "base/fail.hpp"
 #include "weft/array/creation.hpp"
-#include "weft/array/epochs.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/views.hpp"
+#include "weft/data/epochs.hpp"
 
 namespace weft::distributed {
 namespace {

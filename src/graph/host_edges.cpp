@@ -12,7 +12,7 @@
 #include "graph/fields.hpp"
 #include "graph/topology.hpp"
 #include "weft/array/creation.hpp"
-#include "weft/array/random.hpp"
+#include "weft/autodiff/ops/random.hpp"
 
 namespace weft {
 namespace {

@@ -64,7 +64,7 @@ constexpr StoredType stored_type(std::string_view code, std::string_view tag) {
   return {code, tag, sizeof(Stored), dtype_of<Value>(), widen};
 }
 
-// The first six are in the order of DType.
+// The first that loads as a dtype is the one in which that dtype is saved.
 constexpr std::array stored_types = {stored_type<Bool>("b1", "BOOL"),
                                      stored_type<std::uint8_t>("u1", "U8"),
                                      stored_type<std::int32_t>("i4", "I32"),
@@ -92,6 +92,6 @@ const StoredType* find_stored_type(std::string_view StoredType::*naming, std::st
   return name.empty() || found == stored_types.end() ? nullptr : &*found;
 }
 
-const StoredType& stored_type_for(DType dtype) { return stored_types.at(static_cast<std::size_t>(dtype)); }
+const StoredType& stored_type_for(DType dtype) { return *std::ranges::find(stored_types, dtype, &StoredType::dtype); }
 
 }  // namespace weft::io

@@ -31,8 +31,17 @@ decltype(auto) visit_wide(DType dtype, Visitor&& visitor) {
 // Any dtype. A boolean is visited as uint8.
 template <class Visitor>
 decltype(auto) visit_any(DType dtype, Visitor&& visitor) {
-  if (dtype <= DType::uint8) return visitor.template operator()<std::uint8_t>();
-  if (dtype == DType::int32) return visitor.template operator()<std::int32_t>();
+  switch (dtype) {  // without a default, so that a new dtype must be added here
+    case DType::boolean:
+    case DType::uint8:
+      return visitor.template operator()<std::uint8_t>();
+    case DType::int32:
+      return visitor.template operator()<std::int32_t>();
+    case DType::int64:
+    case DType::float32:
+    case DType::float64:
+      break;
+  }
   return visit_wide(dtype, visitor);
 }
 

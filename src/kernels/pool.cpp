@@ -112,6 +112,12 @@ void Pool::empty_cache() {
   stats_.cached_bytes = 0;
 }
 
+void Pool::count_other(Index bytes) {
+  const std::lock_guard lock(mutex_);
+  stats_.live_bytes += bytes;
+  stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
+}
+
 MemoryStats Pool::stats() const {
   const std::lock_guard lock(mutex_);
   return stats_;

@@ -44,6 +44,8 @@ class WEFT_EXPORT Pool {
   void* allocate(Index bytes);
   void release(void* block, Index bytes) noexcept;
 
+  // Shows memory that was not allocated here in the statistics, or with a negative count no longer does.
+  void count_other(Index bytes);
   MemoryStats stats() const;
   void reset_peak();
   void release_cached();

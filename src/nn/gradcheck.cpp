@@ -1,7 +1,7 @@
 #include "weft/nn/gradcheck.hpp"
 
-#include "autodiff/gradcheck.hpp"
-#include "autodiff/parameter_access.hpp"
+#include "autodiff/state.hpp"
+#include "autodiff/transforms/gradcheck.hpp"
 #include "base/fail.hpp"
 
 namespace weft {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/fail.hpp"
-#include "weft/array/random.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/random.hpp"
 
 namespace weft::nn {
 

@@ -6,8 +6,7 @@
 #include <unordered_set>
 
 #include "array/raw.hpp"
-#include "autodiff/parameter_access.hpp"
-#include "autodiff/surroundings.hpp"
+#include "autodiff/state.hpp"
 #include "base/fail.hpp"
 #include "base/names.hpp"
 #include "nn/module_slot.hpp"
@@ -18,13 +17,6 @@
 
 namespace weft::nn {
 namespace {
-
-thread_local int evaluating_scopes = 0;
-
-// `value` as a slot that holds `stored` would hold it: untracked, and with its dtype and device.
-GpuArray converted_like(const GpuArray& stored, const GpuArray& value) {
-  return raw::detached(raw::owned(raw::cast(raw::transfer(value, stored.device()), stored.dtype())));
-}
 
 // Computes every new value before it stores any, so that a failure changes nothing.
 template <class Slots, class NewValue>
@@ -74,7 +66,7 @@ void Buffer::assign(const GpuArray& value) const {
   if (value.shape() != slot_->shape()) {
     fail<ShapeError>("assign: the buffer has shape {}, but the value has shape {}", slot_->shape(), value.shape());
   }
-  write_buffer(slot_, converted_like(*slot_, value));
+  write_buffer(slot_, value);
 }
 
 // A parameter, a buffer or a child.
@@ -185,7 +177,7 @@ void Module::train(bool on) {
   }
 }
 
-bool Module::training() const { return read_mode(training_ && evaluating_scopes == 0); }
+bool Module::training() const { return training_ && thread_context().evaluating_scopes == 0; }
 
 void Module::to(Device device) {
   replace_values(slots(), [&](const Slot& slot) { return raw::transfer(*slot.value, device); });
@@ -211,21 +203,24 @@ void soft_update(Module& target, const Module& source, double tau) {
   });
 }
 
-Evaluating::Evaluating() { ++evaluating_scopes; }
-Evaluating::~Evaluating() { --evaluating_scopes; }
+Evaluating::Evaluating() { ++thread_context().evaluating_scopes; }
+Evaluating::~Evaluating() { --thread_context().evaluating_scopes; }
 
 Substitute::Substitute(const Module& module, const Fields& values) {
-  Substitutes substitutes;
+  Substitution substitution{this, {}};
   for (const auto& [name, value] : values) {
     const Parameter parameter = module.parameter(name);
     if (const Shape shape = stored_value(parameter).shape(); value.shape() != shape) {
       fail<ShapeError>("Substitute: '{}' has shape {}, but the value has shape {}", name, shape, value.shape());
     }
-    substitutes.emplace_back(parameter, value);
+    substitution.values.emplace_back(parameter, value);
   }
-  push_surrounding(std::move(substitutes));
+  thread_context().substitutions.push_back(std::make_shared<Substitution>(std::move(substitution)));
 }
 
-Substitute::~Substitute() { pop_surrounding(); }
+Substitute::~Substitute() {
+  std::erase_if(thread_context().substitutions,
+                [this](const auto& substitution) { return substitution->scope == this; });
+}
 
 }  // namespace weft::nn

@@ -7,10 +7,6 @@
 #include "base/fail.hpp"
 #include "nn/module_slot.hpp"
 
-struct weft::detail::ModuleAccess {
-  static auto slots(const nn::Module& module) { return module.slots(); }
-};
-
 namespace weft::nn {
 namespace {
 
@@ -33,11 +29,11 @@ std::string table_of(const std::vector<Row>& rows) {
 
 }  // namespace
 
-Summary summarize(const Module& module) {
+Summary Summary::of(const Module& module) {
   std::vector<Row> rows{{"name", "shape", "count", ""}};
   std::unordered_map<const GpuArray*, std::string> first_names;
   Index trainable = 0, frozen = 0, buffered = 0;
-  for (const auto& slot : weft::detail::ModuleAccess::slots(module)) {
+  for (const auto& slot : module.slots()) {
     const Index count = slot.value->size();
     std::string note;
     if (const auto [first, is_new] = first_names.emplace(slot.value, slot.name); !is_new) {
@@ -57,7 +53,7 @@ Summary summarize(const Module& module) {
 }
 
 std::string summary(const Module& module) {
-  const Summary words = summarize(module);
+  const Summary words = Summary::of(module);
   return table_of(words.rows) + words.totals + '\n';
 }
 

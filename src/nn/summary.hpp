@@ -14,8 +14,8 @@ struct Summary {
   };
   std::vector<Row> rows;  // the head, then each parameter and buffer
   std::string totals;
-};
 
-Summary summarize(const Module& module);
+  static Summary of(const Module& module);
+};
 
 }  // namespace weft::nn

@@ -10,7 +10,7 @@
 #include "kernels/pool_failure.hpp"
 #include "support/test.hpp"
 #include "support/threads.hpp"
-#include "weft/graph/neighbor_loader.hpp"
+#include "weft/graph/loaders/neighbor_loader.hpp"
 
 namespace weft::test {
 namespace {

@@ -8,7 +8,7 @@
 #include "emulator/counters.hpp"
 #include "support/programs.hpp"
 #include "support/test.hpp"
-#include "weft/graph/neighbor_loader.hpp"
+#include "weft/graph/loaders/neighbor_loader.hpp"
 
 namespace weft::test {
 namespace {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "weft/core.hpp"
-#include "weft/nn/adam.hpp"
-#include "weft/nn/gat_conv.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/losses.hpp"
-#include "weft/nn/recurrent.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/layers/recurrent.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 

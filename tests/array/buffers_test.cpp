@@ -2,7 +2,7 @@
 #include "array/dlpack_versioned.hpp"
 #include "support/test.hpp"
 #include "weft/graph/graph.hpp"
-#include "weft/nn/adam.hpp"
+#include "weft/nn/optim/adam.hpp"
 
 namespace weft::test {
 namespace {

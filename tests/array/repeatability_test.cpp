@@ -1,6 +1,6 @@
 #include "support/test.hpp"
-#include "weft/graph/sparse_ops.hpp"
-#include "weft/nn/gat_conv.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
 
 namespace weft::test {
 namespace {

@@ -3,10 +3,10 @@
 
 #include "support/test.hpp"
 #include "weft/gtest.hpp"
-#include "weft/nn/adam.hpp"
-#include "weft/nn/gat_conv.hpp"
 #include "weft/nn/gradcheck.hpp"
-#include "weft/nn/losses.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

@@ -2,9 +2,9 @@
 #include <limits>
 
 #include "support/test.hpp"
-#include "weft/graph/batching.hpp"
-#include "weft/graph/edge_transforms.hpp"
-#include "weft/graph/sparse_ops.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
+#include "weft/graph/transforms/batching.hpp"
+#include "weft/graph/transforms/edge_transforms.hpp"
 
 namespace weft::test {
 namespace {

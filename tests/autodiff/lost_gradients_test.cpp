@@ -4,12 +4,12 @@
 
 #include "array/raw.hpp"
 #include "support/test.hpp"
-#include "weft/nn/clipping.hpp"
-#include "weft/nn/convolution.hpp"
-#include "weft/nn/gat_conv.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/normalization.hpp"
-#include "weft/nn/recurrent.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+#include "weft/nn/layers/convolution.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/layers/normalization.hpp"
+#include "weft/nn/layers/recurrent.hpp"
+#include "weft/nn/optim/clipping.hpp"
 
 namespace weft::test {
 namespace {

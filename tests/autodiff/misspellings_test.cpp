@@ -5,9 +5,9 @@
 #include "weft/autodiff/ops/sorting.hpp"
 #include "weft/autodiff/ops/statistics.hpp"
 #include "weft/autodiff/subscripts.hpp"
-#include "weft/graph/feature_store.hpp"
-#include "weft/nn/convolution.hpp"
-#include "weft/nn/pooling.hpp"
+#include "weft/graph/loaders/feature_store.hpp"
+#include "weft/nn/layers/convolution.hpp"
+#include "weft/nn/layers/pooling.hpp"
 
 namespace weft::test {
 namespace {

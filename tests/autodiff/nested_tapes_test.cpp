@@ -3,7 +3,8 @@
 #include <optional>
 
 #include "support/test.hpp"
-#include "weft/nn/linear.hpp"
+#include "support/transforms.hpp"
+#include "weft/nn/layers/linear.hpp"
 
 namespace weft::test {
 namespace {
@@ -101,9 +102,9 @@ DEVICE_TEST(NestedTapes, DifferentiateInACotangent) {
 
 DEVICE_TEST(Grad, WatchesOnlyItsArgument) {
   const Parameter w(ones({3, 3}));
-  const Profile profile;
-  grad([&](const GpuArray& x) { return sum(matmul(x, w)); }, ones({3, 3}));
-  EXPECT_EQ(profile.calls("matmul", Route::kernel), 2) << profile;
+  const Tape outer;
+  grad([&](const GpuArray& x) { return sum(matmul(x, w) * w); }, ones({3, 3}));
+  EXPECT_EQ(count_nodes(outer, "matmul"), 2);
 }
 
 DEVICE_TEST(Grad, RefusesBadArgumentsAndLeavesNoTape) {

@@ -5,11 +5,11 @@
 #include <random>
 
 #include "support/test.hpp"
-#include "weft/graph/sparse_ops.hpp"
-#include "weft/nn/clipping.hpp"
-#include "weft/nn/losses.hpp"
-#include "weft/nn/normalization.hpp"
-#include "weft/nn/pooling.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
+#include "weft/nn/layers/normalization.hpp"
+#include "weft/nn/layers/pooling.hpp"
+#include "weft/nn/optim/clipping.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <chrono>
+#include <optional>
 #include <thread>
 
 #include "support/test.hpp"
+#include "weft/nn/layers/linear.hpp"
 
 namespace weft::test {
 namespace {
@@ -27,6 +30,37 @@ DEVICE_TEST(Profile, CountsEachOpByRoute) {
   EXPECT_TRUE(std::is_sorted(rows.begin(), rows.end(),
                              [](const OpCalls& a, const OpCalls& b) { return a.seconds > b.seconds; }));
   EXPECT_GT(rows.front().seconds, 0);
+}
+
+DEVICE_TEST(Profile, CountsEachOpAndEachMomentOnce) {
+  const GpuArray x = ones({64, 64});
+  const auto start = std::chrono::steady_clock::now();
+  const Profile profile;
+  grad([](const GpuArray& at) { return sum(var(matmul(at, at))); }, x);
+  jvp([](const GpuArray& at) { return exp(at); }, x, x);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  for (const char* op : {"matmul", "matmul backward", "exp", "exp jvp"})
+    EXPECT_EQ(profile.calls(op, Route::kernel), 1) << profile;
+  EXPECT_EQ(profile.calls("exp backward", Route::kernel), 0);
+  double seconds = 0;
+  for (const OpCalls& row : profile.rows()) seconds += row.seconds;
+  EXPECT_LE(seconds, elapsed.count());
+}
+
+CPU_TEST(Scopes, EndInAnyOrder) {
+  const nn::Linear layer(1, 1);
+  const auto weight_of = [](float value) { return Fields{{"weight", full({1, 1}, value)}}; };
+  std::optional<nn::Substitute> first, second;
+  first.emplace(layer, weight_of(1));
+  second.emplace(layer, weight_of(2));
+  first.reset();
+  EXPECT_TRUE(holds(layer.parameter("weight").value(), {1, 1}, {2}));
+
+  std::optional<CheckFinite> strict, lenient;
+  strict.emplace();
+  lenient.emplace(CheckFiniteOptions{.allow_infinity = true});
+  strict.reset();
+  EXPECT_TRUE(holds(log(zeros({})), {}, {-inf}));
 }
 
 DEVICE_TEST(Profile, Nests) {

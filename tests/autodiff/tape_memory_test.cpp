@@ -64,6 +64,30 @@ DEVICE_TEST(TapeMemory, IsReleasedWithAnAbandonedOrPersistentTape) {
   EXPECT_EQ(meter.live_bytes(), 0);
 }
 
+CPU_TEST(TapeMemory, CountsTheNodesOfManySmallOps) {
+  constexpr Index ops = 20'000, least_bytes_of_a_node = 100;
+  const MemoryMeter meter;
+  {
+    Tape tape;
+    GpuArray y = tape.watch(ones({1}));
+    for (Index i = 0; i < ops; ++i) y = y + 1;
+    EXPECT_GT(meter.live_bytes(), ops * least_bytes_of_a_node);
+  }
+  EXPECT_EQ(meter.live_bytes(), 0);
+}
+
+DEVICE_TEST(TapeMemory, ForwardModeKeepsNoStep) {
+  const GpuArray x = ones({length});
+  const MemoryMeter meter;
+  jvp(
+      [](GpuArray y) {
+        for (int step = 0; step < 50; ++step) y = sin(y);
+        return y;
+      },
+      x, x);
+  EXPECT_LT(meter.peak_bytes(), 6 * bytes);
+}
+
 Index calls_in(const Profile& profile) {
   Index calls = 0;
   for (const OpCalls& row : profile.rows()) calls += row.calls;

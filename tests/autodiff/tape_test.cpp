@@ -2,7 +2,8 @@
 #include <thread>
 
 #include "support/test.hpp"
-#include "weft/nn/linear.hpp"
+#include "support/transforms.hpp"
+#include "weft/nn/layers/linear.hpp"
 
 namespace weft::test {
 namespace {
@@ -150,9 +151,9 @@ DEVICE_TEST(Tape, ComputesOnlyTheGradientsThatAreAskedFor) {
   Tape tape;
   const GpuArray x = tape.watch(ones({2, 3}));
   const GpuArray loss = sum(matmul(x, matmul(w, w)));
-  const Profile profile;
-  const Gradients gradients = tape.gradients(loss, {x});
-  EXPECT_EQ(profile.calls("matmul", Route::kernel), 1) << profile;
+  Tape of_backward_pass;
+  const Gradients gradients = tape.pullback({loss}, {of_backward_pass.watch(ones({}))}, {x});
+  EXPECT_EQ(count_nodes(of_backward_pass, "matmul"), 1);
   EXPECT_TRUE(same(gradients[x], full({2, 3}, 9)));
   EXPECT_ERROR(TapeError, gradients[w]);
 }
@@ -161,9 +162,9 @@ DEVICE_TEST(Tape, ComputesNoGradientOfAConstantOrOfADeadEnd) {
   Tape tape;
   const GpuArray x = tape.watch(ones({3, 3}));
   const GpuArray dead_end = matmul(x, x), loss = sum(matmul(x, ones({3, 3})));
-  const Profile profile;
-  tape.gradients(loss);
-  EXPECT_EQ(profile.calls("matmul", Route::kernel), 1) << profile;
+  Tape of_backward_pass;
+  tape.pullback({loss}, {of_backward_pass.watch(ones({}))});
+  EXPECT_EQ(count_nodes(of_backward_pass, "matmul"), 1);
 }
 
 GPU_TEST(Tape, BringsAGradientBackToItsInputsDevice) {

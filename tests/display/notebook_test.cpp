@@ -2,6 +2,7 @@
 #include "weft/notebook.hpp"
 
 #include <chrono>
+#include <deque>
 #include <thread>
 
 #include "display/markup.hpp"
@@ -88,38 +89,26 @@ Gradients gradients_of(const Parameter& weight) {
   return tape.gradients(sum(weight.value()));
 }
 
-CPU_TEST(Cells, AStepEndsOnlyTheTapesOfEarlierCells) {
+CPU_TEST(Cells, ACellThatFailsOrRunsAgainEndsItsOwnTapes) {
   const Parameter weight(ones({1}));
   nn::SGD sgd({weight}, {.lr = 0.25});
-  Tape abandoned;
-  EXPECT_ERROR(TapeError, sgd.step(gradients_of(weight)), "still recording");
-  const Kernel kernel;
-  Tape of_this_cell;
-  EXPECT_ERROR(TapeError, sgd.step(gradients_of(weight)), "1 tape(s)");
-
-  ++Kernel::cell;
-  {
-    const NoTape hidden;
-    sgd.step(gradients_of(weight));
-  }
+  std::deque<Tape> declared;
+  const auto run = [&](const std::string& code, bool goes_well) {
+    detail::run_cell(code, [&] {
+      declared.emplace_back();
+      return goes_well;
+    });
+  };
+  run("Tape first;", true);
+  run("Tape failing;", false);
   EXPECT_EQ(recording_tapes(), 1);
-  sgd.step(gradients_of(weight));
-  EXPECT_TRUE(holds(weight.value(), {1}, {0.5}));
-  EXPECT_ERROR(TapeError, of_this_cell.gradients(sum(weight.value())), "stopped");
-}
-
-CPU_TEST(Cells, ATapeGoesOnUntilItIsInTheWay) {
-  const Kernel kernel;
-  Parameter weight(ones({1}));
-  Tape abandoned, used;
-  const GpuArray loss = sum(3 * weight.value());
-  ++Kernel::cell;
-  weight.assign(zeros({1}));
-  const GpuArray slope = used.gradients(loss)[weight];
+  run("Tape first;", true);
   EXPECT_EQ(recording_tapes(), 1);
-  weight.assign(weight.value() - slope);
-  EXPECT_TRUE(holds(weight.value(), {1}, {-3}));
-  EXPECT_EQ(recording_tapes(), 0);
+  EXPECT_ERROR(TapeError, sgd.step(gradients_of(weight)), "still recording", "stop_all_tapes");
+  const GpuArray loss = sum(weight.value());
+  EXPECT_ERROR(TapeError, declared.front().gradients(loss), "stopped");
+  sgd.step(declared.back().gradients(loss));
+  EXPECT_TRUE(holds(weight.value(), {1}, {0.75}));
 }
 
 }  // namespace

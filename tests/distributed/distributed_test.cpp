@@ -1,15 +1,15 @@
 // Every rank runs these, on the default device. They hold for any number of ranks.
 #include "distributed/world.hpp"
 #include "support/test.hpp"
+#include "weft/data/array_loader.hpp"
 #include "weft/distributed/data_parallel.hpp"
-#include "weft/graph/cluster_loader.hpp"
-#include "weft/graph/neighbor_loader.hpp"
-#include "weft/nn/adam.hpp"
-#include "weft/nn/array_loader.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/losses.hpp"
-#include "weft/nn/normalization.hpp"
-#include "weft/nn/sgd.hpp"
+#include "weft/graph/loaders/cluster_loader.hpp"
+#include "weft/graph/loaders/neighbor_loader.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/layers/normalization.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/optim/sgd.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

@@ -8,8 +8,8 @@ target_link_options(weft_fuzz PRIVATE -fsanitize=fuzzer)
 
 # Only the parsers guide the fuzzer and are optimised, so the rest compiles as for the sanitized tests.
 set(src "${PROJECT_SOURCE_DIR}/src")
-file(GLOB_RECURSE parsers CONFIGURE_DEPENDS "${src}/io/*.cpp" "${src}/graph/readers/*.cpp")
-foreach(name autodiff/ops/einsum base/device graph/graph_file graph/partition/cache nn/checkpoints nn/state_check)
+file(GLOB_RECURSE parsers CONFIGURE_DEPENDS "${src}/io/*.cpp" "${src}/graph/io/*.cpp")
+foreach(name autodiff/ops/einsum base/device graph/partition/cache nn/training/checkpoints nn/state_check)
   list(APPEND parsers "${src}/${name}.cpp")
 endforeach()
 set_property(SOURCE ${parsers} TARGET_DIRECTORY weft APPEND PROPERTY COMPILE_OPTIONS -O1 -fsanitize=fuzzer-no-link)

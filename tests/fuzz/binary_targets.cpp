@@ -12,13 +12,13 @@
 #include "io/packing.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
-#include "weft/graph/feature_store.hpp"
-#include "weft/graph/graph_file.hpp"
+#include "weft/graph/io/graph_file.hpp"
+#include "weft/graph/loaders/feature_store.hpp"
 #include "weft/io/npy.hpp"
 #include "weft/io/safetensors.hpp"
-#include "weft/nn/adam.hpp"
-#include "weft/nn/checkpoints.hpp"
-#include "weft/nn/linear.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/training/checkpoints.hpp"
 
 namespace weft::test::fuzz {
 namespace {

@@ -10,7 +10,7 @@
 #include "io/packing.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/einsum.hpp"
-#include "weft/graph/readers.hpp"
+#include "weft/graph/io/readers.hpp"
 
 namespace weft::test::fuzz {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "graph/edge_lists.hpp"
 #include "support/test.hpp"
-#include "weft/graph/block.hpp"
+#include "weft/graph/sampling/block.hpp"
 
 namespace weft::test {
 

@@ -7,7 +7,7 @@
 
 #include "support/test.hpp"
 #include "weft/graph/hetero_graph.hpp"
-#include "weft/graph/subgraph.hpp"
+#include "weft/graph/transforms/subgraph.hpp"
 
 namespace weft::test {
 

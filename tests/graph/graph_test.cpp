@@ -2,7 +2,7 @@
 
 #include "support/test.hpp"
 #include "weft/graph/featured_graph.hpp"
-#include "weft/graph/sparse_ops.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
 
 namespace weft::test {
 namespace {

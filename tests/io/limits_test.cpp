@@ -1,8 +1,8 @@
 // The limits of docs/files.md, from both sides. Those of the headers are tested with their formats.
 #include "io/npy_header.hpp"
 #include "io/text_files.hpp"
-#include "weft/graph/graph_file.hpp"
-#include "weft/graph/readers.hpp"
+#include "weft/graph/io/graph_file.hpp"
+#include "weft/graph/io/readers.hpp"
 #include "weft/io/npy.hpp"
 
 namespace weft::test {

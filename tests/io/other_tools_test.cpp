@@ -1,11 +1,11 @@
 // Files as R, pandas, NetworkX, KONECT, NumPy, SciPy and safetensors write them. Each stands for its kind.
 #include <cmath>
 
-#include "graph/read_graphs.hpp"
+#include "graph/io/read_graphs.hpp"
 #include "weft/io/npy.hpp"
 #include "weft/io/safetensors.hpp"
-#include "weft/nn/embedding.hpp"
-#include "weft/nn/linear.hpp"
+#include "weft/nn/layers/embedding.hpp"
+#include "weft/nn/layers/linear.hpp"
 
 namespace weft::test::reading {
 namespace {

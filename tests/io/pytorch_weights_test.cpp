@@ -5,11 +5,11 @@
 #include "support/peers.hpp"
 #include "weft/io/safetensors.hpp"
 #include "weft/nn/chain.hpp"
-#include "weft/nn/convolution.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/multihead_attention.hpp"
-#include "weft/nn/normalization.hpp"
-#include "weft/nn/recurrent.hpp"
+#include "weft/nn/layers/convolution.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/layers/multihead_attention.hpp"
+#include "weft/nn/layers/normalization.hpp"
+#include "weft/nn/layers/recurrent.hpp"
 
 namespace weft::test {
 namespace {

@@ -8,14 +8,14 @@
 
 #include "io/files.hpp"
 #include "weft/display/plots.hpp"
-#include "weft/graph/graph_file.hpp"
-#include "weft/graph/partition.hpp"
+#include "weft/graph/io/graph_file.hpp"
+#include "weft/graph/partition/partition.hpp"
 #include "weft/io/npy.hpp"
 #include "weft/io/safetensors.hpp"
-#include "weft/nn/adam.hpp"
 #include "weft/nn/chain.hpp"
-#include "weft/nn/checkpoints.hpp"
-#include "weft/nn/linear.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/training/checkpoints.hpp"
 
 namespace weft::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "support/test.hpp"
 #include "weft/nn/gradcheck.hpp"
-#include "weft/nn/linear.hpp"
+#include "weft/nn/layers/linear.hpp"
 #include "weft/nn/module_list.hpp"
 
 namespace weft::test {

@@ -2,12 +2,12 @@
 #include <limits>
 
 #include "support/test.hpp"
-#include "weft/nn/adam.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/losses.hpp"
-#include "weft/nn/metrics.hpp"
-#include "weft/nn/rmsprop.hpp"
-#include "weft/nn/sgd.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/optim/rmsprop.hpp"
+#include "weft/nn/optim/sgd.hpp"
+#include "weft/nn/training/losses.hpp"
+#include "weft/nn/training/metrics.hpp"
 
 namespace weft::test {
 namespace {

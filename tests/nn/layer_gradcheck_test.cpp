@@ -1,9 +1,9 @@
 #include "support/layer_gradchecks.hpp"
 #include "support/test.hpp"
 #include "weft/nn/chain.hpp"
-#include "weft/nn/dropout.hpp"
-#include "weft/nn/gat_conv.hpp"
-#include "weft/nn/linear.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+#include "weft/nn/layers/dropout.hpp"
+#include "weft/nn/layers/linear.hpp"
 
 namespace weft::test {
 namespace {

@@ -1,9 +1,9 @@
 #include <thread>
 
 #include "support/test.hpp"
-#include "weft/nn/adam.hpp"
-#include "weft/nn/dropout.hpp"
-#include "weft/nn/linear.hpp"
+#include "weft/nn/layers/dropout.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/optim/adam.hpp"
 
 namespace weft::test {
 namespace {

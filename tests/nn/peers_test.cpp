@@ -1,9 +1,9 @@
 // Against what PyTorch computed: see tests/fixtures/basics.py.
 #include "support/peers.hpp"
 #include "support/test.hpp"
-#include "weft/nn/adam.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/losses.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

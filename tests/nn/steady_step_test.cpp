@@ -4,11 +4,11 @@
 #include "emulator/counters.hpp"
 #include "support/test.hpp"
 #include "weft/io/npy.hpp"
-#include "weft/nn/adam.hpp"
 #include "weft/nn/chain.hpp"
-#include "weft/nn/dropout.hpp"
-#include "weft/nn/gat_conv.hpp"
-#include "weft/nn/losses.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+#include "weft/nn/layers/dropout.hpp"
+#include "weft/nn/optim/adam.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

@@ -1,6 +1,6 @@
 // Arbitrary directed multigraphs, cut under AddressSanitizer. Every call to METIS passes through this file, which reads
 // all that METIS would and holds it against METIS's manual.
-#include "weft/graph/partition.hpp"
+#include "weft/graph/partition/partition.hpp"
 
 #include <gtest/gtest.h>
 #include <metis.h>

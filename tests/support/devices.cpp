@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "emulator/counters.hpp"
-#include "weft/array/random.hpp"
+#include "weft/autodiff/ops/random.hpp"
 #include "weft/autodiff/tape.hpp"
 #include "weft/base/error.hpp"
 

@@ -9,6 +9,7 @@
 
 #include "support/gradcheck_table.hpp"
 #include "support/test.hpp"
+#include "support/transforms.hpp"
 #include "weft/graph/graph.hpp"
 #include "weft/nn/gradcheck.hpp"
 
@@ -17,18 +18,26 @@ namespace weft::test {
 // With a loop, a repeated edge and an isolated node.
 inline Graph small_graph() { return {4, array({0, 1, 2, 2, 1}), array({1, 2, 2, 0, 2})}; }
 
+// An order of 0 checks vmap and forward mode in place of the gradients.
 template <class Layer, class Call>
 GradcheckReport check_layer(Layer layer, const std::vector<Shape>& shapes, int order, const Call& call) {
   layer.to(DType::float64);
-  Arrays inputs(shapes.size());
-  for (std::size_t i = 0; i < shapes.size(); ++i) inputs[i] = randn(shapes[i], DType::float64);
-  return gradcheck(layer, [&](const Arrays& in) { return sin(call(layer, in)); }, inputs, {.order = order});
+  const Function function = [&](const Arrays& in) { return sin(call(layer, in)); };
+  std::vector<Arrays> slices(order == 0 ? 3 : 1);
+  for (Arrays& slice : slices) {
+    for (const Shape& shape : shapes) slice.push_back(randn(shape, DType::float64));
+  }
+  if (order > 0) return gradcheck(layer, function, slices[0], {.order = order});
+  check_layer_transforms(layer, function, slices);
+  return {};
 }
 
 inline void add_layer(const std::string& name, GradcheckReport (*check)(int order)) {
   auto& cases = gradcheck_subjects()[name];
   add_test({"LayerGradients", name + std::to_string(cases.size()), On::each_device, __FILE__, __LINE__,
             [check] { EXPECT_TRUE(passed(check(2))); }});
+  add_test({"LayerTransforms", name + std::to_string(cases.size()), On::each_device, __FILE__, __LINE__,
+            [check] { check(0); }});
   cases.emplace_back(check);
 }
 

@@ -4,11 +4,11 @@
 
 #include "graph/batches.hpp"
 #include "io/files.hpp"
-#include "weft/graph/cluster_loader.hpp"
-#include "weft/graph/graph_loader.hpp"
-#include "weft/graph/neighbor_loader.hpp"
+#include "weft/data/array_loader.hpp"
+#include "weft/graph/loaders/cluster_loader.hpp"
+#include "weft/graph/loaders/graph_loader.hpp"
+#include "weft/graph/loaders/neighbor_loader.hpp"
 #include "weft/io/npy.hpp"
-#include "weft/nn/array_loader.hpp"
 
 namespace weft::test {
 namespace {

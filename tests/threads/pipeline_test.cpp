@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "graph/batches.hpp"
-#include "weft/graph/neighbor_loader.hpp"
+#include "weft/graph/loaders/neighbor_loader.hpp"
 
 namespace weft::test {
 namespace {

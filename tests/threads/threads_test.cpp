@@ -3,10 +3,10 @@
 
 #include "support/test.hpp"
 #include "weft/nn/chain.hpp"
-#include "weft/nn/dropout.hpp"
-#include "weft/nn/gat_conv.hpp"
-#include "weft/nn/linear.hpp"
-#include "weft/nn/losses.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+#include "weft/nn/layers/dropout.hpp"
+#include "weft/nn/layers/linear.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

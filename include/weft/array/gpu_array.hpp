@@ -22,8 +22,9 @@ namespace detail {
 
 class Storage;
 struct ArrayAccess;
-
+struct Batched;
 struct Marks;
+struct Tangent;
 
 // A number that is given out once. The copies of an array share one.
 using Identity = std::uint64_t;
@@ -33,6 +34,7 @@ struct Provenance {
   Identity identity = 0;
   Identity thread = 0;                      // whose tapes track the array, or 0
   std::shared_ptr<const Marks> marks = {};  // the sources that it came from while their tapes could not see
+  std::shared_ptr<const Tangent> tangent = {};
 };
 
 // Where an array's elements lie in its storage.
@@ -51,6 +53,7 @@ struct ArrayHeader {
   Device device;
   DType dtype;
   bool dense;
+  std::shared_ptr<const Batched> batched = {};  // in place of storage, if it varies by the slices of a vmap
 };
 
 }  // namespace detail

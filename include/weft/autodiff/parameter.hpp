@@ -7,9 +7,12 @@
 
 #pragma GCC visibility push(default)
 namespace weft {
+class Parameter;
 namespace detail {
-struct ParameterAccess;
-}
+// What the slot holds, which no tape sees being read or written, and the identity by which tapes know the slot.
+GpuArray& stored_value(const Parameter& parameter);
+Identity key_of(const Parameter& parameter);
+}  // namespace detail
 
 /// A slot that an optimiser may assign. Copies share the slot, which is its identity on every tape.
 class Parameter {
@@ -40,7 +43,8 @@ class Parameter {
   bool is(const Parameter& other) const { return slot_ == other.slot_; }
 
  private:
-  friend struct detail::ParameterAccess;
+  friend GpuArray& detail::stored_value(const Parameter& parameter);
+  friend detail::Identity detail::key_of(const Parameter& parameter);
   struct Slot {
     GpuArray value;
     detail::Identity identity = 0;

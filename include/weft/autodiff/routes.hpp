@@ -34,12 +34,12 @@ struct OpCalls {
   Route route = Route::kernel;
   /// How often the op took that route.
   Index calls = 0;
-  /// The wall-clock time of all those calls, with that of the ops that they called.
+  /// The wall-clock time of all those calls, without that of the ops that they called, which have rows of their own.
   double seconds = 0;
 };
 
-/// Counts and times this thread's ops while it lives, and their rules as "OP backward".
-/// To time them, it waits for the GPU after each.
+/// Counts and times this thread's ops while it lives, and their derivatives as "OP backward" and "OP jvp". The ops
+/// within a derivative are not counted again. To time them, it waits for the GPU after each.
 class Profile {
  public:
   /// Starts counting, from zero.

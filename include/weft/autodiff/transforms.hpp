@@ -26,18 +26,24 @@ struct ValueAndGradient {
 };
 /// The function's result too, from the same evaluation.
 ValueAndGradient value_and_grad(const UnaryFunction& function, const GpuArray& at);
-/// The output's tangent: its derivative along `tangent`. It costs two backward passes.
+/// The output's tangent: its derivative along `tangent`. It is computed beside the function, in one pass.
 GpuArray jvp(const UnaryFunction& function, const GpuArray& at, const GpuArray& tangent);
 /// The Hessian of a function whose result has one element, times `vector`.
 GpuArray hvp(const UnaryFunction& function, const GpuArray& at, const GpuArray& vector);
-/// In the output's shape, then the input's. It costs a backward pass for each output element.
+/// In the output's shape, then the input's. The function is called once, and its derivatives are taken in batches: by
+/// columns if the input is the smaller, and otherwise by rows.
 GpuArray jacobian(const UnaryFunction& function, const GpuArray& at);
 /// In the input's shape, twice.
 GpuArray hessian(const UnaryFunction& function, const GpuArray& at);
 
-/// Runs `function` without keeping what it computes on the way, and runs it again in the backward pass, with the same
-/// random numbers, parameter values and modes. Gradients reach every tracked array and parameter that it reads.
-/// What it captures by reference must stay alive and unchanged until then.
+/// Applies `function` to each slice along axis 0 of the inputs, and stacks the results. It is called once, with arrays
+/// of one slice's shape. What it captures is shared by all slices, and random numbers are drawn anew for each.
+/// TapeError if it reads the values of an array that varies by slice, makes a shape of them, or writes a buffer.
+GpuArray vmap(const Function& function, const Arrays& inputs);
+Arrays vmap(const MultiFunction& function, const Arrays& inputs);
+
+/// Calls `function` once, and keeps none of the arrays that its ops compute. The backward pass computes them again from
+/// a trace of those ops. Results and gradients are the same as without it.
 GpuArray checkpoint(const Function& function, const Arrays& inputs);
 Arrays checkpoint(const MultiFunction& function, const Arrays& inputs);
 
@@ -48,6 +54,7 @@ using Backward = std::function<Arrays(const Arrays& inputs, const Arrays& output
 /// A rule that applies ops to its arguments has derivatives of every order, and `forward` can return what it needs as
 /// further outputs. It is a TapeError to differentiate a rule that reads what `forward` kept on the side, or that takes
 /// values out of its arrays through item, to_vector or a pointer; jvp does the second too.
+/// Under vmap, a function that reads values is called for each slice, and must then keep nothing on the side.
 Arrays custom_op(const std::string& name, const Arrays& inputs, const MultiFunction& forward, const Backward& backward);
 /// As custom_op, but both functions are handed copies on the CPU, and their results go back to the device of the first
 /// input. Differentiating the rule is a TapeError.

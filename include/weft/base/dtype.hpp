@@ -10,22 +10,56 @@ namespace weft {
 /// Sizes, extents and positions.
 using Index = std::int64_t;
 
-/// The type of an array's elements. Two dtypes promote to the later one.
+/// The type of an array's elements.
 enum class DType { boolean, uint8, int32, int64, float32, float64 };
 
+namespace detail {
+
+enum class DTypeKind { boolean, integer, floating };
+
+struct DTypeTraits {
+  const char* name;
+  int bytes;
+  DTypeKind kind;
+  DType accumulator;  // in which sums of it are returned
+  int precedence;     // two dtypes promote to the one that has the higher
+};
+
+constexpr DTypeTraits traits_of(DType dtype) {
+  switch (dtype) {
+    case DType::boolean:
+      return {"bool", 1, DTypeKind::boolean, DType::int64, 0};
+    case DType::uint8:
+      return {"uint8", 1, DTypeKind::integer, DType::int64, 1};
+    case DType::int32:
+      return {"int32", 4, DTypeKind::integer, DType::int64, 2};
+    case DType::int64:
+      return {"int64", 8, DTypeKind::integer, DType::int64, 3};
+    case DType::float32:
+      return {"float32", 4, DTypeKind::floating, DType::float32, 4};
+    case DType::float64:
+      break;
+  }
+  return {"float64", 8, DTypeKind::floating, DType::float64, 5};
+}
+
+}  // namespace detail
+
 /// NumPy's name for the dtype, such as "float32".
-const char* dtype_name(DType dtype);
+constexpr const char* dtype_name(DType dtype) { return detail::traits_of(dtype).name; }
 /// Prints the dtype_name.
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// The bytes of one element.
-constexpr int element_size(DType dtype) {
-  if (dtype == DType::boolean || dtype == DType::uint8) return 1;
-  return dtype == DType::int32 || dtype == DType::float32 ? 4 : 8;
-}
+constexpr int element_size(DType dtype) { return detail::traits_of(dtype).bytes; }
 
 /// Whether the dtype is float32 or float64.
-constexpr bool is_floating(DType dtype) { return dtype >= DType::float32; }
+constexpr bool is_floating(DType dtype) { return detail::traits_of(dtype).kind == detail::DTypeKind::floating; }
+
+/// The dtype in which arrays of two dtypes meet: a float before an integer before a bool, and then the wider.
+constexpr DType promote_types(DType a, DType b) {
+  return detail::traits_of(a).precedence > detail::traits_of(b).precedence ? a : b;
+}
 
 namespace detail {
 

@@ -7,19 +7,6 @@
 
 #pragma GCC visibility push(default)
 namespace weft {
-namespace detail {
-
-// What the library asks of a notebook's kernel.
-struct Notebook {
-  // A name for this run of the present cell.
-  std::string (*cell)() = nullptr;
-  void (*show)(const Svg& picture, const std::string& id, bool replaces) = nullptr;
-};
-
-// This thread runs a notebook's cells from now on, or with {} no longer does.
-void attach_notebook(const Notebook& notebook);
-
-}  // namespace detail
 
 /// A named number, such as a loss.
 struct Reading {

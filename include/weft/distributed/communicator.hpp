@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "weft/array/epochs.hpp"
 #include "weft/array/gpu_array.hpp"
+#include "weft/data/epochs.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft::distributed {

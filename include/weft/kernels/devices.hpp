@@ -28,7 +28,7 @@ void set_num_threads(int count);
 
 /// The memory of a device's pool. Wrapped and imported memory is not counted.
 struct MemoryStats {
-  /// What arrays hold now.
+  /// What arrays hold now. On the CPU it includes the lists of tapes, in steps of 64 KiB.
   Index live_bytes = 0;
   /// The most that they have held since the start, or since reset_peak_memory.
   Index peak_bytes = 0;

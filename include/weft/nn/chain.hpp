@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/graph/block.hpp"
+#include "weft/graph/sampling/block.hpp"
 #include "weft/kernels/devices.hpp"
 #include "weft/nn/module.hpp"
 

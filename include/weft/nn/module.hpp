@@ -10,11 +10,8 @@
 #include "weft/nn/buffer.hpp"
 
 #pragma GCC visibility push(default)
-namespace weft::detail {
-struct ModuleAccess;
-}
-
 namespace weft::nn {
+struct Summary;
 
 /// A part of a model. It owns its parameters, buffers and children, whose addresses survive a move of the parent.
 /// Weight names and shapes are PyTorch's and PyG's.
@@ -65,9 +62,8 @@ class Module {
   Buffer add_buffer(const std::string& name, const GpuArray& initial);
 
  private:
-  friend struct weft::detail::ModuleAccess;
   friend void soft_update(Module& target, const Module& source, double tau);
-  friend std::string summary(const Module& module);
+  friend struct Summary;
 
   struct Member;
   struct Slot;

@@ -28,6 +28,13 @@ struct ReducedAxes {
     }
   }
 
+  // The same axes of the slices that are stacked in an array of this shape.
+  ReducedAxes behind_batch_axis(const Shape& stacked) const {
+    Axes moved = axes;
+    for (int& axis : moved) ++axis;
+    return {"vmap", stacked, moved};
+  }
+
   bool contains(int axis) const { return std::binary_search(axes.begin(), axes.end(), axis); }
   const Shape& result_shape(bool keepdims) const { return keepdims ? kept_shape : dropped_shape; }
 
@@ -59,6 +66,10 @@ inline GpuArray as_rows(const GpuArray& x, const ReducedAxes& over) {
   }
   order.insert(order.end(), over.axes.begin(), over.axes.end());
   return reshape(transpose(x, order), {size_of(over.dropped_shape), over.count});
+}
+
+inline GpuArray move_axis(const GpuArray& x, int from, int to) {
+  return transpose(x, raw::moving_axes(x.ndim(), from, to));
 }
 
 inline Axes all_axes(int rank) {

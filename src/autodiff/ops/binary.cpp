@@ -15,46 +15,46 @@ using kernels::First;
 using kernels::Second;
 using Pair = std::array<Term, 2>;
 
-// The gradient of one operand, before any broadcast is undone, and the operands that it reads.
-struct Derivative {
-  GpuArray (*apply)(GpuArray&& g, const Pair& operands);
-  bool reads_first = false, reads_second = false;
-};
+using Operands = std::span<const GpuArray>;
 
-constexpr Derivative unchanged{[](GpuArray&& g, const Pair& /*none*/) { return std::move(g); }};
+constexpr Derivative unchanged{
+    [](GpuArray&& g, const Elementwise&, Operands, const GpuArray&) { return std::move(g); }};
+constexpr Derivative opposite{
+    [](GpuArray&& g, const Elementwise&, Operands, const GpuArray&) { return -std::move(g); }};
 
 template <class F, class Input>
-constexpr Derivative partial_of{
-    [](GpuArray&& g, const Pair& operands) { return partial<F, Input>(std::move(g), operands[0], operands[1]); }, true,
-    true};
+constexpr Derivative partial_of{partial<F, Input>, input_at(0) | input_at(1)};
 
-GpuArray binary(const char* op, kernels::FunctionId function, DType dtype, Pair& operands, Derivative first,
-                Derivative second) {
-  const OpCall call(op);
-  for (Term& operand : operands) operand.convert_to(dtype);
-  const bool tracks_first = operands[0].needs_record(), tracks_second = operands[1].needs_record();
-  if (!tracks_first && !tracks_second) return map_terms(op, function, dtype, dtype, operands);
+// The op itself, on `g` and one operand: a product's derivative, or that of a quotient in its numerator.
+template <int operand>
+constexpr Derivative with_operand{[](GpuArray&& g, const Elementwise& op, Operands inputs, const GpuArray&) {
+                                    return apply_op(op.with(op.function, op.derivatives, 1 - operand), std::move(g),
+                                                    inputs[operand]);
+                                  },
+                                  input_at(operand)};
 
-  const bool keeps_first = (tracks_first && first.reads_first) || (tracks_second && second.reads_first);
-  const bool keeps_second = (tracks_first && first.reads_second) || (tracks_second && second.reads_second);
-  std::vector<Shape> shapes;  // only if there is a broadcast to undo, which keeps most rules small
-  if (!operands[0].number && !operands[1].number && raw::shape(operands[0].array) != raw::shape(operands[1].array)) {
-    shapes = {operands[0].array.shape(), operands[1].array.shape()};
+template <class F>
+constexpr Derivatives derivatives_of{partial_of<F, First>, partial_of<F, Second>};
+template <>
+constexpr Derivatives derivatives_of<fn::Add>{unchanged, unchanged};
+template <>
+constexpr Derivatives derivatives_of<fn::Subtract>{unchanged, opposite};
+template <>
+constexpr Derivatives derivatives_of<fn::Multiply>{with_operand<1>, with_operand<0>};
+template <>
+constexpr Derivatives derivatives_of<fn::Divide>{with_operand<1>, partial_of<fn::Divide, Second>};
+template <>
+constexpr Derivatives derivatives_of<fn::LeakyRelu>{partial_of<fn::LeakyRelu, First>};
+
+GpuArray map_pair(Elementwise op, DType dtype, Pair& operands) {
+  for (int i = 0; i < 2; ++i) {
+    operands[i].convert_to(dtype);
+    if (const auto& number = operands[i].number) {
+      op.number = *number;
+      op.number_at = i;
+    }
   }
-  Rule rule = [saved = Pair{keeps_first ? operands[0].saved() : Term(), keeps_second ? operands[1].saved() : Term()},
-               shapes = std::move(shapes), first = first.apply, second = second.apply](Step& step) {
-    const auto give = [&](std::size_t input, GpuArray gradient) {
-      step.give(input, shapes.empty() ? std::move(gradient) : sum_to(std::move(gradient), shapes[input]));
-    };
-    GpuArray g = step.take();
-    if (!step.needs(0)) return give(1, second(std::move(g), saved));
-    if (step.needs(1)) give(1, second(GpuArray(g), saved));
-    give(0, first(std::move(g), saved));
-  };
-  const std::array inputs{raw::provenance(operands[0].array), raw::provenance(operands[1].array)};
-  GpuArray y = map_terms(op, function, dtype, dtype, operands);
-  record(inputs, {&y, 1}, std::move(rule));
-  return y;
+  return apply_op(op, std::move(operands[0].array), std::move(operands[1].array));
 }
 
 // An integer that is given as a number counts as wide only if float32 would change it.
@@ -72,45 +72,30 @@ DType common_working_dtype(DType result, const Pair& operands) {
 
 // OnBooleans stands in for F where both operands are booleans.
 template <class F, class OnBooleans = F>
-GpuArray binary(Pair& operands, Derivative first = partial_of<F, First>, Derivative second = partial_of<F, Second>) {
+GpuArray binary(Pair& operands) {
+  const OpCall call(F::name);
+  if (auto& [a, b] = operands;
+      !a.number && !b.number && a.array.dtype() == b.array.dtype() && is_floating(a.array.dtype())) [[likely]]
+    return apply_op(Elementwise{F::name, fn::Functions::id<F>(), &derivatives_of<F>}, std::move(a.array),
+                    std::move(b.array));
   const DType dtype = promote(operands[0], operands[1]);
   const auto function = dtype == DType::boolean ? fn::Functions::id<OnBooleans>() : fn::Functions::id<F>();
-  const DType result = F::takes_integers ? dtype : floating(dtype), working = common_working_dtype(result, operands);
-  if (working == result) [[likely]]
-    return binary(F::name, function, result, operands, first, second);
-  return binary(F::name, function, working, operands, first, second).to(result);
+  const DType result = F::takes_integers ? dtype : floating(dtype);
+  return converted(map_pair({F::name, function, &derivatives_of<F>}, common_working_dtype(result, operands), operands),
+                   result);
 }
 
-GpuArray add(Pair operands) { return binary<fn::Add, fn::Maximum>(operands, unchanged, unchanged); }
+GpuArray add(Pair operands) { return binary<fn::Add, fn::Maximum>(operands); }
 
 GpuArray subtract(Pair operands) {
   if (promote(operands[0], operands[1]) == DType::boolean) {
     fail<DTypeError>("subtract: cannot subtract bool from bool; for \"xor\", use a != b");
   }
-  return binary<fn::Subtract>(operands, unchanged, {[](GpuArray&& g, const Pair& /*none*/) { return -std::move(g); }});
+  return binary<fn::Subtract>(operands);
 }
 
-GpuArray multiply(Pair operands) {
-  return binary<fn::Multiply, fn::Minimum>(operands,
-                                           {.apply =
-                                                [](GpuArray&& g, const Pair& saved) {
-                                                  return multiply({std::move(g), saved[1]});
-                                                },
-                                            .reads_second = true},
-                                           {.apply =
-                                                [](GpuArray&& g, const Pair& saved) {
-                                                  return multiply({std::move(g), saved[0]});
-                                                },
-                                            .reads_first = true});
-}
-
-GpuArray divide(Pair operands) {
-  return binary<fn::Divide>(operands, {.apply =
-                                           [](GpuArray&& g, const Pair& saved) {
-                                             return divide({std::move(g), saved[1]});
-                                           },
-                                       .reads_second = true});
-}
+GpuArray multiply(Pair operands) { return binary<fn::Multiply, fn::Minimum>(operands); }
+GpuArray divide(Pair operands) { return binary<fn::Divide>(operands); }
 
 GpuArray power(Pair operands) {
   const auto& exponent = operands[1].number;
@@ -132,14 +117,14 @@ GpuArray compare(const char* op, Pair operands, bool swapped = false) {
   // Narrowing an integer to fit the other operand would change the answer.
   for (const Term& term : operands) {
     if (is_floating(dtype)) break;
-    dtype =
-        std::max(dtype, term.number ? (raw::can_hold(dtype, *term.number) ? dtype : DType::int64) : term.array.dtype());
+    dtype = promote_types(
+        dtype, term.number ? (raw::can_hold(dtype, *term.number) ? dtype : DType::int64) : term.array.dtype());
   }
   for (Term& term : operands) {
-    if (!term.number) term.array = raw::cast(term.array, dtype);
+    if (!term.number && term.array.dtype() != dtype) term.array = stop_gradient(term.array);
   }
   if (swapped) std::swap(operands[0], operands[1]);
-  return map_terms(op, fn::Functions::id<F>(), dtype, DType::boolean, operands);
+  return map_pair({.op = op, .function = fn::Functions::id<F>(), .is_predicate = true}, dtype, operands);
 }
 
 GpuArray less(Pair operands) { return compare<fn::Less>("less", std::move(operands)); }
@@ -149,44 +134,59 @@ GpuArray greater_equal(Pair operands) { return compare<fn::LessEqual>("greater_e
 GpuArray equal(Pair operands) { return compare<fn::Equal>("equal", std::move(operands)); }
 GpuArray not_equal(Pair operands) { return compare<fn::NotEqual>("not_equal", std::move(operands)); }
 
+// Its inputs are the condition and the two choices. In the place of a choice that is a number stands an empty array.
+struct Where {
+  DType dtype;
+  std::array<std::optional<Scalar>, 2> numbers;
+
+  GpuArray run(Inputs in) const {
+    Shape shape = in[0].shape();
+    for (int i = 0; i < 2; ++i) shape = numbers[i] ? shape : broadcast_shapes("where", shape, in[1 + i].shape());
+    const auto choice = [&](int i) {
+      const auto& number = numbers[i];
+      return number ? raw::constant("where", *number, dtype) : raw::operand(in[1 + i], shape);
+    };
+    const kernels::Operand chosen = choice(0), otherwise = choice(1);
+    GpuArray y = raw::empty("where", shape, dtype, in[0].device());
+    if (y.size() > 0)
+      raw::backend(y).elementwise.where(element_size(dtype), shape, raw::operand(in[0], shape), chosen, otherwise,
+                                        raw::data(y));
+    return y;
+  }
+  static Positions saves(Positions /*differentiated*/) { return input_at(0); }
+  static void vjp(Vjp& step) {
+    const GpuArray g = step.take();
+    if (step.needs(1)) step.give(1, where(step.inputs[0], g, 0));
+    if (step.needs(2)) step.give(2, where(step.inputs[0], 0, g));
+  }
+  static GpuArray jvp(const Jvp& step) {
+    const GpuArray zero = step.results[0].zeros();
+    return where(step.inputs[0], step.tangents[1].value_or(zero), step.tangents[2].value_or(zero));
+  }
+  GpuArray batch(const Batch& batch) const {
+    Arrays inputs = batch.aligned();
+    return apply_to(*this, inputs);
+  }
+};
+
 GpuArray choose(const GpuArray& condition, Pair choices) {
-  const char* const op = "where";
-  const OpCall call(op);
+  const OpCall call("where");
   if (condition.dtype() != DType::boolean)
     fail<DTypeError>("where: the condition must be bool, not {}", condition.dtype());
   const DType dtype = promote(choices[0], choices[1]);
-  Shape shape = condition.shape();
   for (Term& choice : choices) {
-    if (choice.number) continue;
-    raw::check_same_device(op, condition, choice.array);
-    shape = broadcast_shapes(op, shape, choice.array.shape());
+    if (!choice.number) raw::check_same_device("where", condition, choice.array);
     choice.convert_to(dtype);
   }
-  const kernels::Operand chosen = choices[0].operand(op, dtype, shape),
-                         otherwise = choices[1].operand(op, dtype, shape);
-  GpuArray y = raw::empty(op, shape, dtype, condition.device());
-  if (y.size() > 0) {
-    raw::backend(y).elementwise.where(element_size(dtype), shape, raw::operand(condition, shape), chosen, otherwise,
-                                      raw::data(y));
-  }
-  check_result(y);
-  if (!choices[0].needs_record() && !choices[1].needs_record()) return y;
-  record(
-      std::array{raw::provenance(choices[0].array), raw::provenance(choices[1].array)}, {&y, 1},
-      [condition = saved(condition), first = choices[0].array.shape(), second = choices[1].array.shape()](Step& step) {
-        const GpuArray g = step.take();
-        if (step.needs(0)) step.give(0, sum_to(where(condition, g, 0), first));
-        if (step.needs(1)) step.give(1, sum_to(where(condition, 0, g), second));
-      });
-  return y;
+  return apply_op(Where{dtype, {choices[0].number, choices[1].number}}, condition, choices[0].array, choices[1].array);
 }
 
 // `a` gives up its storage only where the op cannot fail, so an error leaves it as it was.
 GpuArray& update(GpuArray& a, Term b, GpuArray (*op)(Pair)) {
   const bool alike =
       b.number || (b.array.shape() == a.shape() && b.array.dtype() == a.dtype() && b.array.device() == a.device());
-  const bool in_place = alike && is_floating(a.dtype()) && raw::is_writable(a) && !needs_record(a) &&
-                        !b.needs_record() && !results_are_checked();
+  const bool in_place = alike && is_floating(a.dtype()) && raw::is_writable(a) && !is_tracked(a) &&
+                        !is_tracked(b.array) && raw::batched(b.array) == nullptr && !results_are_checked();
   return a = op({in_place ? Term(std::move(a)) : Term(a), std::move(b)});
 }
 
@@ -224,7 +224,7 @@ GpuArray& operator/=(GpuArray& a, Scalar b) { return update(a, b, divide); }
 GpuArray leaky_relu(GpuArray x, double slope) {
   if (slope == 0 && is_floating(x.dtype())) return relu(std::move(x));  // 0 times -infinity would be NaN
   Pair operands{std::move(x), Scalar(slope)};
-  return binary<fn::LeakyRelu>(operands, partial_of<fn::LeakyRelu, First>, {});
+  return binary<fn::LeakyRelu>(operands);
 }
 
 GpuArray where(const GpuArray& condition, const GpuArray& chosen, const GpuArray& otherwise) {

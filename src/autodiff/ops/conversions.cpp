@@ -1,23 +1,44 @@
-// The differentiable methods of GpuArray.
-#include "autodiff/op_call.hpp"
-#include "autodiff/record.hpp"
+// Copies of an array: on another device, in another dtype, or without gaps.
+#include "autodiff/ops/alias.hpp"
+#include "autodiff/primitive.hpp"
+#include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
+namespace {
+
+struct Copy {
+  DType dtype;
+  Device device;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const {
+    GpuArray y = raw::detached(raw::dense(raw::cast(raw::transfer(in[0], device), dtype)));
+    if (dtype != in[0].dtype()) check_result(y);
+    return y;
+  }
+  static void vjp(Vjp& step) { step.give(0, step.take().to(step.spec(0).dtype).to(step.spec(0).device)); }
+  GpuArray batch(const Batch& batch) const { return apply_op(*this, batch.inputs[0]); }
+};
+
+}  // namespace
 
 GpuArray GpuArray::to(Device device) const {
   if (device == this->device()) return passed_through(*this);
   const OpCall call("to(device)");
-  return recorded(*this, raw::transfer(*this, device),
-                  [from = this->device()](const GpuArray& g) { return g.to(from); });
+  return apply_op(Copy{dtype(), device}, *this);
 }
 
 GpuArray GpuArray::to(DType dtype) const {
   if (dtype == this->dtype()) return passed_through(*this);
   const OpCall call("to(dtype)");
-  GpuArray y = raw::cast(*this, dtype);
-  if (!is_floating(dtype)) return y;
-  check_result(y);
-  return recorded(*this, std::move(y), [from = this->dtype()](const GpuArray& g) { return g.to(from); });
+  return apply_op(Copy{dtype, device()}, *this);
+}
+
+GpuArray contiguous(const GpuArray& x) {
+  if (raw::is_dense(x)) return passed_through(x);
+  const OpCall call("contiguous");
+  return apply_op(Copy{x.dtype(), x.device()}, x);
 }
 
 }  // namespace weft

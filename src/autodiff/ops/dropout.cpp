@@ -4,34 +4,54 @@
 #include <cmath>
 
 #include "array/random_stream.hpp"
-#include "autodiff/op_call.hpp"
+#include "autodiff/ops/alias.hpp"
 #include "autodiff/ops/dropout_mask.hpp"
-#include "autodiff/record.hpp"
+#include "autodiff/transforms/vmap.hpp"
 #include "base/fail.hpp"
 #include "kernels/random.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 
 namespace weft {
+namespace {
+
+struct Dropout {
+  kernels::DropoutMask mask;
+  static constexpr bool multilinear = true;
+
+  GpuArray run(Inputs in) const {
+    in[0] = raw::dense(in[0]);
+    const void* values = raw::data(in[0]);
+    GpuArray y = raw::reuse_or_allocate(in[0]);
+    if (y.size() > 0) raw::backend(y).random.dropout(y.dtype(), mask, y.size(), values, raw::data(y));
+    return y;
+  }
+  void vjp(Vjp& step) const { step.give(0, apply_op(*this, step.take())); }
+  // The mask was drawn outside this vmap, so all the slices share it.
+  GpuArray batch(const Batch& batch) const { return batch.inputs[0] * factors(batch.slice_shape(0), batch.inputs[0]); }
+
+  GpuArray factors(const Shape& shape, const GpuArray& like) const {
+    return apply_op(*this, ones(shape, like.dtype(), like.device()));
+  }
+};
+
+}  // namespace
 
 void check_dropout_probability(const char* op, double p) {
   if (!(p >= 0 && p <= 1)) fail<ValueError>("{}: the dropout probability must be from 0 to 1, not {}", op, p);
 }
 
-kernels::DropoutMask draw_dropout_mask(double p) {
+DropoutMask draw_dropout_mask(double p) {
   if (p == 0) return {};
   const double threshold = std::min<double>(std::ceil(p * 0x1p32), UINT32_MAX);
-  return {next_random_key(), static_cast<std::uint32_t>(threshold), p == 1 ? 0 : 1 / (1 - p)};
+  return {{next_random_key(), static_cast<std::uint32_t>(threshold), p == 1 ? 0 : 1 / (1 - p)}, is_under_vmap()};
 }
 
-GpuArray apply_dropout_mask(GpuArray x, const kernels::DropoutMask& mask) {
+GpuArray apply_dropout_mask(GpuArray x, const DropoutMask& mask) {
   if (!mask.drops_any() || x.size() == 0) return passed_through(x);
-  const raw::Provenance input = raw::provenance(x);
-  x = raw::dense(x);
-  const void* values = raw::data(x);
-  GpuArray y = raw::reuse_or_allocate(x);
-  raw::backend(y).random.dropout(y.dtype(), mask, y.size(), values, raw::data(y));
-  check_result(y);
-  record(input, y, [mask](GpuArray g) { return apply_dropout_mask(std::move(g), mask); });
-  return y;
+  const Dropout op{static_cast<const kernels::DropoutMask&>(mask)};
+  if (!mask.varies_by_slice) return apply_op(op, std::move(x));
+  return x * for_each_slice(x.shape(), [&](const Shape& whole) { return op.factors(whole, x); });
 }
 
 GpuArray dropout(const GpuArray& x, double p, bool training) {

@@ -1,4 +1,4 @@
-// Dropout in two steps, so that a fused op and its composed definition can share one mask.
+// Dropout in two steps, so that a fused op and its definition can share one mask.
 #pragma once
 
 #include "kernels/philox.hpp"
@@ -6,10 +6,15 @@
 
 namespace weft {
 
+struct DropoutMask : kernels::DropoutMask {
+  // Whether it was drawn under vmap. No kernel of a fused op takes such a mask.
+  bool varies_by_slice = false;
+};
+
 // ValueError unless `p` is from 0 to 1.
 void check_dropout_probability(const char* op, double p);
 // Takes a key from this thread's stream, unless `p` is 0.
-kernels::DropoutMask draw_dropout_mask(double p);
-GpuArray apply_dropout_mask(GpuArray x, const kernels::DropoutMask& mask);
+DropoutMask draw_dropout_mask(double p);
+GpuArray apply_dropout_mask(GpuArray x, const DropoutMask& mask);
 
 }  // namespace weft

@@ -207,7 +207,7 @@ GpuArray einsum(const std::string& equation, const Arrays& operands) {
   DType dtype = DType::boolean;
   for (const Factor& factor : factors) {
     used += factor.labels;
-    dtype = std::max(dtype, factor.array.dtype());
+    dtype = promote_types(dtype, factor.array.dtype());
   }
   DType working = dtype = product_dtype(dtype);
   for (const Factor& factor : factors) working = working_dtype(working, factor.array.dtype());

@@ -10,8 +10,6 @@
 namespace weft {
 namespace {
 
-int kind_of(DType dtype) { return dtype == DType::boolean ? 0 : is_floating(dtype) ? 2 : 1; }
-
 // An array with axes outranks one without, which outranks a number.
 int precedence_of(const Term& term) { return term.number ? 0 : term.array.ndim() == 0 ? 1 : 2; }
 
@@ -25,36 +23,65 @@ DType dtype_of(const Term& term) {
 DType promote(const Term& a, const Term& b) {
   const DType of_a = dtype_of(a), of_b = dtype_of(b);
   if (of_a == of_b) return of_a;
-  if (kind_of(of_a) != kind_of(of_b) || precedence_of(a) == precedence_of(b)) return std::max(of_a, of_b);
+  if (detail::traits_of(of_a).kind != detail::traits_of(of_b).kind || precedence_of(a) == precedence_of(b))
+    return promote_types(of_a, of_b);
   return precedence_of(a) > precedence_of(b) ? of_a : of_b;
 }
 
-GpuArray map_terms(const char* op, kernels::FunctionId function, DType dtype, DType result, std::span<Term> terms) {
-  const GpuArray& first =
-      std::find_if(terms.begin(), terms.end(), [](const Term& term) { return !term.number; })->array;
+GpuArray Elementwise::run(Inputs in) const {
+  const GpuArray& first = in[number_at == 0 ? 1 : 0];
   const Device device = first.device();
+  const DType dtype = first.dtype(), result = is_predicate ? DType::boolean : dtype;
   Shape shape = raw::shape(first);
-  for (const Term& term : terms) {
-    if (term.number || &term.array == &first) continue;
-    raw::check_same_device(op, first, term.array);
-    if (raw::shape(term.array) != shape) shape = broadcast_shapes(op, shape, raw::shape(term.array));
+  for (int i = 0; i < std::ssize(in); ++i) {
+    if (i == number_at || &in[i] == &first) continue;
+    raw::check_same_device(op, first, in[i]);
+    if (raw::shape(in[i]) != shape) shape = broadcast_shapes(op, shape, raw::shape(in[i]));
   }
-  // The operands are taken first, since the result may then empty a term.
-  const auto run = [&](const auto&... each) {
-    const std::array operands{each.operand(op, dtype, shape)...};
-    const auto spare = std::find_if(terms.begin(), terms.end(), [&](const Term& term) {
-      return !term.number && dtype == result && raw::is_writable(term.array) && raw::shape(term.array) == shape;
-    });
-    GpuArray out = spare != terms.end() ? raw::reuse_or_allocate(spare->array) : raw::empty(op, shape, result, device);
+  // The operands are taken first, since the result may then empty an input.
+  const auto map = [&](auto... i) {
+    const std::array operands{(i == number_at ? raw::constant(op, number, dtype) : raw::operand(in[i], shape))...};
+    const auto spare = std::ranges::find_if(
+        in, [&](const GpuArray& x) { return dtype == result && raw::is_writable(x) && raw::shape(x) == shape; });
+    GpuArray out = spare != in.end() ? raw::reuse_or_allocate(*spare) : raw::empty(op, shape, result, device);
     if (out.size() > 0) raw::backend(out).elementwise.map(function, dtype, shape, operands, raw::data(out));
     return out;
   };
   static_assert(kernels::max_arity == 3);
-  GpuArray out = terms.size() == 1   ? run(terms[0])
-                 : terms.size() == 2 ? run(terms[0], terms[1])
-                                     : run(terms[0], terms[1], terms[2]);
-  check_result(out);
-  return out;
+  return in.size() == 1 ? map(0) : in.size() == 2 ? map(0, 1) : map(0, 1, 2);
+}
+
+Positions Elementwise::saves(Positions differentiated) const {
+  if (derivatives == nullptr) return 0;
+  const auto reads = [&](std::size_t i) { return (differentiated & input_at(i)) != 0 ? (*derivatives)[i].reads : 0; };
+  return reads(0) | reads(1);
+}
+
+void Elementwise::vjp(Vjp& step) const {
+  if (derivatives == nullptr) return;
+  const auto give = [&](std::size_t i, GpuArray&& g) {
+    step.give(i, (*derivatives)[i].times(std::move(g), *this, step.inputs, step.outputs[0]));
+  };
+  GpuArray g = step.take();
+  if (!step.needs(0)) return give(1, std::move(g));
+  if (step.inputs.size() > 1 && step.needs(1)) give(1, GpuArray(g));
+  give(0, std::move(g));
+}
+
+Arrays Elementwise::jvp(const Jvp& step) const {
+  Arrays total;
+  for (std::size_t i = 0; derivatives != nullptr && i < step.inputs.size(); ++i) {
+    const auto& tangent = step.tangents[i];
+    if (!tangent) continue;
+    GpuArray term = (*derivatives)[i].times(GpuArray(*tangent), *this, step.inputs, step.outputs[0]);
+    total = {total.empty() ? std::move(term) : std::move(total[0]) + std::move(term)};
+  }
+  return total;
+}
+
+GpuArray Elementwise::batch(const Batch& batch) const {
+  Arrays inputs = batch.aligned();
+  return apply_to(*this, inputs);
 }
 
 void check_fits(const char* op, DType values, DType target) {

@@ -7,8 +7,8 @@
 #include <span>
 #include <utility>
 
-#include "autodiff/op_call.hpp"
-#include "autodiff/record.hpp"
+#include "autodiff/ops/alias.hpp"
+#include "autodiff/primitive.hpp"
 #include "kernels/element_functions.hpp"
 #include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
@@ -25,18 +25,9 @@ struct Term {
   Term(const GpuArray& x) : array(x) {}
   Term(Scalar value) : number(value) {}
 
-  bool is_tracked() const { return !number && weft::is_tracked(array); }
-  bool needs_record() const { return !number && weft::needs_record(array); }
-  Term saved() const { return number ? *this : Term(weft::saved(array)); }
   // Differentiably. A number is converted when it is used.
   void convert_to(DType dtype) {
     if (!number && array.dtype() != dtype) array = array.to(dtype);
-  }
-  GpuArray as_array(const GpuArray& model) const {
-    return number ? full({}, *number, model.dtype(), model.device()) : array;
-  }
-  kernels::Operand operand(const char* op, DType dtype, const Shape& shape) const {
-    return number ? raw::constant(op, *number, dtype) : raw::operand(array, shape);
   }
 
   GpuArray array;
@@ -49,8 +40,11 @@ DType promote(const Term& a, const Term& b);
 // What an op that computes in floats makes of a dtype.
 constexpr DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::float32; }
 
+// What a sum makes of a dtype.
+constexpr DType sum_dtype(DType dtype) { return detail::traits_of(dtype).accumulator; }
+
 // What a sum of products makes of a dtype. Integers widen, so that it cannot wrap, and a sum of booleans is their "or".
-constexpr DType product_dtype(DType dtype) { return dtype == DType::boolean ? dtype : std::max(dtype, DType::int64); }
+constexpr DType product_dtype(DType dtype) { return dtype == DType::boolean ? dtype : sum_dtype(dtype); }
 
 // The dtype in which to compute a `result` from an operand of `dtype`. float32 cannot hold every int32 or int64, so
 // those go through float64, and only the result is rounded.
@@ -62,19 +56,54 @@ constexpr DType working_dtype(DType dtype) { return working_dtype(floating(dtype
 // `x` as `dtype`, which costs nothing if it is that already.
 inline GpuArray converted(GpuArray x, DType dtype) { return x.dtype() == dtype ? std::move(x) : x.to(dtype); }
 
-// Runs an element function on terms of one dtype, which broadcast. It records nothing, and the result may take over
-// the storage of a term.
-GpuArray map_terms(const char* op, kernels::FunctionId function, DType dtype, DType result, std::span<Term> terms);
+struct Elementwise;
 
-// F's derivative in one input: a single kernel, or, when a tape must see it, the same formula in public ops.
-template <class F, class Input, class... Saved>
-GpuArray partial(GpuArray gradient, const Saved&... saved) {
-  if (composed_is_forced() || is_tracked(gradient) || (saved.is_tracked() || ...)) {
-    return F::partial(Input{}, gradient, saved.as_array(gradient)...);
+// An element function's derivative in one input, times `g`, and what that reads of the op's inputs and output.
+struct Derivative {
+  GpuArray (*times)(GpuArray&& g, const Elementwise& op, std::span<const GpuArray> inputs,
+                    const GpuArray& output) = nullptr;
+  Positions reads = 0;
+};
+// For each input. One that is left out is zero.
+using Derivatives = std::array<Derivative, 2>;
+
+// The primitive of all element functions. Its inputs have one dtype, and broadcast. One of them may be a number, in
+// whose place stands an empty array.
+struct Elementwise {
+  const char* op;
+  kernels::FunctionId function;
+  const Derivatives* derivatives = nullptr;
+  Scalar number = 0;
+  int number_at = -1;
+  bool is_predicate = false;
+
+  GpuArray run(Inputs in) const;
+  Positions saves(Positions differentiated) const;
+  void vjp(Vjp& step) const;
+  Arrays jvp(const Jvp& step) const;
+  GpuArray batch(const Batch& batch) const;
+
+  // The op with another function, whose inputs are these, moved back by `shift`.
+  Elementwise with(kernels::FunctionId other, const Derivatives* of_other, int shift) const {
+    return {op, other, of_other, number, number_at < 0 ? -1 : number_at + shift};
   }
-  const DType dtype = gradient.dtype();
-  std::array<Term, F::arity + 1> terms{std::move(gradient), saved...};
-  return map_terms(F::name, fn::Functions::id<F>(Input::value), dtype, dtype, terms);
+};
+
+// F's derivative in one input: a single kernel, or, when a tape must see it, the same formula in ops.
+template <class F, class Input>
+GpuArray partial(GpuArray&& g, const Elementwise& op, std::span<const GpuArray> inputs, const GpuArray& output) {
+  const bool is_seen = composed_is_forced() || is_tracked(g) || is_tracked(output) || is_any_tracked(inputs);
+  const Elementwise kernel = op.with(fn::Functions::id<F>(Input::value), nullptr, 1);
+  if constexpr (F::arity == 1) {
+    const GpuArray& saved = F::saves == kernels::Saves::input ? inputs[0] : output;
+    return is_seen ? F::partial(Input{}, g, saved) : apply_op(kernel, std::move(g), saved);
+  } else {
+    if (!is_seen) return apply_op(kernel, std::move(g), inputs[0], inputs[1]);
+    const auto operand = [&](int i) {
+      return i == op.number_at ? full({}, op.number, g.dtype(), g.device()) : inputs[i];
+    };
+    return F::partial(Input{}, g, operand(0), operand(1));
+  }
 }
 
 // DTypeError for floats that are to be stored among integers.

@@ -1,6 +1,7 @@
 #include "weft/autodiff/ops/indexing.hpp"
 
 #include "array/index_plan.hpp"
+#include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
 #include "autodiff/ops/positions.hpp"
 #include "base/fail.hpp"
@@ -50,7 +51,7 @@ GpuArray run_scatter(const GpuArray& source, int axis, int axes, const GpuArray&
 
 GpuArray scatter_values(const GpuArray& source, const GpuArray& index, const Shape& shape, Reduction reduction,
                         int axis, bool by_kernel) {
-  const DType wide_dtype = std::max(source.dtype(), DType::int64);
+  const DType wide_dtype = sum_dtype(source.dtype());
   const DType dtype = reduction == Reduction::sum ? wide_dtype : source.dtype();
   if (source.size() == 0) return zeros(shape, dtype, source.device());
   const GpuArray wide = raw::cast(source, wide_dtype);
@@ -70,6 +71,85 @@ GpuArray shared_out(const GpuArray& values, const GpuArray& index, int axis) {
   return values / reshape(maximum(counts, 1), along_axis);
 }
 
+// The stacked index of a vmap, as one into the slices' axes of `size` laid end to end.
+GpuArray joined_index(const Batch& batch, Index size, Device device) {
+  std::vector<Index> column(batch.inputs[1].ndim(), 1);
+  column.front() = batch.size;
+  const GpuArray starts = reshape(arange(batch.size, DType::int64, device) * size, column);
+  return known_below(as_int64(batch.inputs[1], device) + starts, batch.size * size);
+}
+
+// The inputs of these two are the source and the index.
+
+struct Gather {
+  int axis;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const {
+    const GpuArray &source = in[0], &index = in[1];
+    const Shape shape = source.shape().splice(axis, 1, index.shape());
+    if (size_of(shape) == 0) return raw::empty("gather", shape, source.dtype(), source.device());
+    if (choose_route(raw::has_slab(source, axis)) == Route::kernel)
+      return raw::reshape(run_gather(source, axis, index), shape);
+    const auto gather_rows = [&](const GpuArray& rows) { return run_gather(rows, 0, index); };
+    return raw::reshape(through_rows(source, raw::extents(source.shape(), axis), index.size(), gather_rows), shape);
+  }
+  void vjp(Vjp& step) const {
+    step.give(0, scatter(step.take(), step.inputs[1], step.spec(0).shape[axis], Reduce::sum, axis));
+  }
+  GpuArray batch(const Batch& batch) const {
+    const GpuArray &source = batch.inputs[0], &index = batch.inputs[1];
+    if (!batch.varies[1]) return gather(source, index, axis + 1);
+    if (!batch.varies[0]) return move_axis(gather(source, index, axis), axis, 0);
+    const GpuArray joined = flatten(move_axis(source, 0, axis), axis, axis + 1);
+    return move_axis(gather(joined, joined_index(batch, source.size(axis + 1), source.device()), axis), axis, 0);
+  }
+};
+
+struct Scatter {
+  Index size;
+  Reduce reduce;
+  int axis;
+
+  GpuArray run(Inputs in) const {
+    const Reduction reduction = reduce == Reduce::sum    ? Reduction::sum
+                                : reduce == Reduce::mean ? Reduction::mean
+                                : reduce == Reduce::max  ? Reduction::max
+                                                         : Reduction::min;
+    return scatter_values(in[0], in[1], in[0].shape().splice(axis, in[1].ndim(), {size}), reduction, axis,
+                          choose_route(raw::has_slab(in[0], axis, in[1].ndim())) == Route::kernel);
+  }
+  bool is_linear() const { return reduce == Reduce::sum || reduce == Reduce::mean; }
+  Positions saves(Positions /*differentiated*/) const { return is_linear() ? input_at(1) : all_inputs | first_output; }
+  void vjp(Vjp& step) const {
+    const GpuArray g = step.take(), &index = step.inputs[1];
+    if (is_linear()) return step.give(0, gather(reduce == Reduce::sum ? g : shared_out(g, index, axis), index, axis));
+    const GpuArray won = winners(step.inputs[0], index, step.outputs[0]).to(g.dtype());
+    step.give(0, won * gather(g / maximum(added(won, index), 1), index, axis));
+  }
+  GpuArray jvp(const Jvp& step) const {
+    const GpuArray tangent = step.tangent(0), &index = step.inputs[1];
+    if (is_linear()) return scatter(tangent, index, size, reduce, axis);
+    const GpuArray won = winners(step.inputs[0], index, step.outputs[0]);
+    return added(where(won, tangent, 0), index) / maximum(added(won.to(tangent.dtype()), index), 1);
+  }
+  GpuArray batch(const Batch& batch) const {
+    if (!batch.varies[1]) return scatter(batch.inputs[0], batch.inputs[1], size, reduce, axis + 1);
+    const GpuArray source = move_axis(batch.stacked(0), 0, axis);
+    const GpuArray y = scatter(source, joined_index(batch, size, source.device()),
+                               checked_size("scatter", {batch.size, size}), reduce, axis);
+    return move_axis(reshape(y, checked_splice("vmap", y.shape(), axis, 1, {batch.size, size})), axis, 0);
+  }
+
+  GpuArray winners(const GpuArray& source, const GpuArray& index, const GpuArray& y) const {
+    return (source == gather(stop_gradient(y), index, axis)) + isnan(source);
+  }
+  GpuArray added(const GpuArray& values, const GpuArray& index) const {
+    return scatter(values, index, size, Reduce::sum, axis);
+  }
+};
+
 }  // namespace
 
 GpuArray gather(const GpuArray& source, const GpuArray& index, Axis axis) {
@@ -78,21 +158,9 @@ GpuArray gather(const GpuArray& source, const GpuArray& index, Axis axis) {
   const Shape shape = checked_splice("gather", source.shape(), axis, 1, index.shape());
   check_index("gather", index, axis, size, source.shape());
 
-  const OpCall call("gather", choose_route(raw::slab(source, axis).has_value()));
-  GpuArray y;
-  if (checked_size("gather", shape) == 0) {
-    y = raw::empty("gather", shape, source.dtype(), source.device());
-  } else if (call.uses_kernel()) {
-    y = run_gather(source, axis, index);
-  } else {
-    y = through_rows(source, raw::extents(source.shape(), axis), index.size(),
-                     [&](const GpuArray& rows) { return run_gather(rows, 0, index); });
-  }
-  y = raw::reshape(y, shape);
-  if (!needs_record(source)) return y;
-  return recorded(source, std::move(y), [index = saved(index), size, axis](const GpuArray& g) {
-    return scatter(g, index, size, Reduce::sum, axis);
-  });
+  checked_size("gather", shape);
+  const OpCall call("gather", choose_route(raw::has_slab(source, axis)));
+  return apply_op(Gather{axis}, source, index);
 }
 
 GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce, Axis axis) {
@@ -110,23 +178,8 @@ GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Redu
   if (reduce == Reduce::mean && !is_floating(source.dtype())) {
     return scatter(source.to(DType::float64), index, size, reduce, axis).to(floating(source.dtype()));
   }
-  const OpCall call("scatter", choose_route(raw::slab(source, axis, index.ndim()).has_value()));
-  const Reduction reduction = reduce == Reduce::sum    ? Reduction::sum
-                              : reduce == Reduce::mean ? Reduction::mean
-                              : reduce == Reduce::max  ? Reduction::max
-                                                       : Reduction::min;
-  GpuArray y = scatter_values(source, index, shape, reduction, axis, call.uses_kernel());
-  check_result(y);
-  if (!needs_record(source)) return y;
-  if (reduce == Reduce::sum || reduce == Reduce::mean) {
-    return recorded(source, y, [index = saved(index), reduce, axis](const GpuArray& g) {
-      return gather(reduce == Reduce::sum ? g : shared_out(g, index, axis), index, axis);
-    });
-  }
-  return recorded(source, y, [source = saved(source), y, index = saved(index), size, axis](const GpuArray& g) {
-    const GpuArray winners = ((source == gather(stop_gradient(y), index, axis)) + isnan(source)).to(g.dtype());
-    return winners * gather(g / maximum(scatter(winners, index, size, Reduce::sum, axis), 1), index, axis);
-  });
+  const OpCall call("scatter", choose_route(raw::has_slab(source, axis, index.ndim())));
+  return apply_op(Scatter{size, reduce, axis}, source, index);
 }
 
 GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, Axis axis) {

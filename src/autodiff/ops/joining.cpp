@@ -1,9 +1,9 @@
 #include "weft/autodiff/ops/joining.hpp"
 
 #include <algorithm>
+#include <numeric>
 
-#include "autodiff/op_call.hpp"
-#include "autodiff/record.hpp"
+#include "autodiff/primitive.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "kernels/copies.hpp"
@@ -36,7 +36,7 @@ Shape joined_shape(const char* op, const Arrays& parts, int axis) {
   return first.with(axis, length);
 }
 
-std::optional<raw::Bounds> joined_bounds(const Arrays& parts) {
+std::optional<raw::Bounds> joined_bounds(Inputs parts) {
   std::optional<raw::Bounds> all;
   for (const GpuArray& part : parts) {
     if (part.size() == 0) continue;
@@ -48,7 +48,7 @@ std::optional<raw::Bounds> joined_bounds(const Arrays& parts) {
 }
 
 // The parts that have elements, as the kernel takes them, unless one of them is too irregular a view.
-std::optional<std::vector<kernels::CatPart>> kernel_parts(const Arrays& parts, int axis) {
+std::optional<std::vector<kernels::CatPart>> kernel_parts(Inputs parts, int axis) {
   std::vector<kernels::CatPart> slabs;
   for (const GpuArray& part : parts) {
     if (part.size() == 0) continue;
@@ -65,7 +65,7 @@ GpuArray as_matrix(const GpuArray& x, int axis) {
   return raw::reshape(x, {outer, length * inner});
 }
 
-void cat_by_copies(const Arrays& parts, int axis, const GpuArray& out) {
+void cat_by_copies(Inputs parts, int axis, const GpuArray& out) {
   const GpuArray matrix = as_matrix(out, axis);
   Index column = 0;
   for (const GpuArray& part : parts) {
@@ -96,35 +96,67 @@ Arrays split_by_views(const GpuArray& x, const std::vector<Index>& sizes, int ax
   return parts;
 }
 
+struct Cat {
+  int axis;
+  std::vector<Index> sizes;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs parts) const {
+    const Shape shape = raw::shape(parts[0]).with(axis, std::reduce(sizes.begin(), sizes.end()));
+    GpuArray y = raw::empty("cat", shape, parts[0].dtype(), parts[0].device());
+    if (const auto slabs = kernel_parts(parts, axis); !slabs || composed_is_forced()) {
+      cat_by_copies(parts, axis, y);
+    } else if (y.size() > 0) {
+      raw::backend(y).copies.cat(element_size(y.dtype()), *slabs, raw::extents(shape, axis), raw::data(y));
+    }
+    raw::set_bounds(y, joined_bounds(parts));
+    return y;
+  }
+  void vjp(Vjp& step) const {
+    Arrays gradients = split(step.take(), sizes, axis);
+    for (std::size_t i = 0; i < gradients.size(); ++i) step.give(i, std::move(gradients[i]));
+  }
+  GpuArray jvp(const Jvp& step) const {
+    const GpuArray zeros = step.results[0].zeros();
+    Arrays parts;
+    for (const auto& tangent : step.tangents)
+      parts.push_back(tangent ? *tangent : slice(zeros, axis, 0, sizes[parts.size()]));
+    return cat(parts, axis);
+  }
+  GpuArray batch(const Batch& batch) const { return cat(batch.all_stacked(), axis + 1); }
+};
+
+struct Split {
+  int axis;
+  std::vector<Index> sizes;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;
+
+  Arrays run(Inputs in) const { return (composed_is_forced() ? split_by_copies : split_by_views)(in[0], sizes, axis); }
+  void vjp(Vjp& step) const {
+    Arrays gradients(sizes.size());
+    for (std::size_t i = 0; i < sizes.size(); ++i) gradients[i] = step.take(i);
+    step.give(0, cat(gradients, axis));
+  }
+  Arrays batch(const Batch& batch) const { return split(batch.inputs[0], sizes, axis + 1); }
+};
+
 // `op` names the caller in errors.
 GpuArray join(const char* op, Arrays parts, int axis) {
   check_some(op, parts);
   axis = checked_axis(op, axis, parts.front().shape());
-  const Shape shape = joined_shape(op, parts, axis);
+  checked_size(op, joined_shape(op, parts, axis));
   DType dtype = DType::boolean;
-  for (const GpuArray& part : parts) dtype = std::max(dtype, part.dtype());
+  for (const GpuArray& part : parts) dtype = promote_types(dtype, part.dtype());
   for (GpuArray& part : parts) {
     if (part.dtype() != dtype) part = part.to(dtype);
   }
 
-  const auto slabs = kernel_parts(parts, axis);
-  const OpCall call("cat", choose_route(slabs.has_value()));
-  GpuArray y = raw::empty(op, shape, dtype, parts.front().device());
-  if (!call.uses_kernel()) {
-    cat_by_copies(parts, axis, y);
-  } else if (y.size() > 0) {
-    raw::backend(y).copies.cat(element_size(dtype), *slabs, raw::extents(shape, axis), raw::data(y));
-  }
-  raw::set_bounds(y, joined_bounds(parts));
-
-  if (!any_needs_record(parts)) return y;
-  std::vector<Index> sizes(parts.size());
-  std::transform(parts.begin(), parts.end(), sizes.begin(), [&](const GpuArray& part) { return part.size(axis); });
-  record(parts, {&y, 1}, [sizes, axis](Step& step) {
-    Arrays gradients = split(step.take(), sizes, axis);
-    for (std::size_t i = 0; i < gradients.size(); ++i) step.give(i, std::move(gradients[i]));
-  });
-  return y;
+  const auto suits_kernel = [&](const GpuArray& part) { return part.size() == 0 || raw::has_slab(part, axis); };
+  const OpCall call("cat", choose_route(std::ranges::all_of(parts, suits_kernel)));
+  Cat cat{axis, std::vector<Index>(parts.size())};
+  std::ranges::transform(parts, cat.sizes.begin(), [&](const GpuArray& part) { return part.size(axis); });
+  return apply_to(cat, parts);
 }
 
 }  // namespace
@@ -168,19 +200,7 @@ Arrays split(const GpuArray& x, const std::vector<Index>& sizes, Axis axis) {
     fail<ShapeError>("split: the sizes add up to {}, but axis {} of shape {} has size {}", total, axis, x.shape(),
                      x.size(axis));
   }
-  Arrays parts = call.uses_kernel() ? split_by_views(x, sizes, axis) : split_by_copies(x, sizes, axis);
-
-  if (!needs_record(x)) return parts;
-  record({&x, 1}, parts, [sizes, axis, shape = x.shape(), dtype = x.dtype(), device = x.device()](Step& step) {
-    std::optional<GpuArray> zero;
-    Arrays gradients;
-    for (std::size_t i = 0; i < sizes.size(); ++i) {
-      if (!step.reached(i) && !zero) zero = zeros({}, dtype, device);
-      gradients.push_back(step.reached(i) ? step.take(i) : broadcast_to(*zero, shape.with(axis, sizes[i])));
-    }
-    step.give(0, cat(gradients, axis));
-  });
-  return parts;
+  return apply_op(Split{axis, sizes}, x);
 }
 
 }  // namespace weft

@@ -63,7 +63,7 @@ GpuArray clamp(const GpuArray& x, Scalar low, Scalar high) {
   if (!(low.as<double>() <= high.as<double>())) {
     fail<ValueError>("clamp: low must be at most high, but they are {} and {}", low.as<double>(), high.as<double>());
   }
-  const DType dtype = std::max(promote(x, low), promote(x, high));
+  const DType dtype = promote_types(promote(x, low), promote(x, high));
   for (const Scalar bound : {low, high}) raw::constant("clamp", bound, dtype);
   return clamp_between(x.to(dtype), low, high);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
@@ -17,7 +18,7 @@ constexpr Index blas_limit = std::numeric_limits<std::int32_t>::max();
 
 // In the products below, operands are (batch, rows, columns).
 
-GpuArray swap_last(const GpuArray& x) { return transpose(x, {0, 2, 1}); }
+GpuArray swap_last(const GpuArray& x) { return move_axis(x, x.ndim() - 1, x.ndim() - 2); }
 
 // The operand as BLAS would read it, if its strides allow that.
 std::optional<kernels::Matrices> as_matrices(const GpuArray& x) {
@@ -44,20 +45,27 @@ GpuArray compute_product(const GpuArray& a, const GpuArray& b) {
   return y;
 }
 
-GpuArray fused_product(const GpuArray& a, const GpuArray& b) {
-  GpuArray y = compute_product(a, b);
-  const bool tracks_a = needs_record(a), tracks_b = needs_record(b);
-  if (!tracks_a && !tracks_b) return y;
+struct Matmul {
+  bool b_is_transposed;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;  // matmul checks its result, in the shape that its caller knows
+
+  static GpuArray run(Inputs in) { return compute_product(in[0], in[1]); }
   // A transposed weight gets its gradient transposed too, which leaves that dense when the transpose is undone.
-  const bool b_is_transposed = raw::layout(b).strides[1] == 1 && !raw::is_dense(b);
-  record(std::array{raw::provenance(a), raw::provenance(b)}, {&y, 1},
-         [a = tracks_b ? saved(a) : GpuArray(), b = tracks_a ? saved(b) : GpuArray(), b_is_transposed](Step& step) {
-           const GpuArray g = step.take();
-           if (step.needs(0)) step.give(0, matmul(g, swap_last(b)));
-           if (step.needs(1))
-             step.give(1, b_is_transposed ? swap_last(matmul(swap_last(g), a)) : matmul(swap_last(a), g));
-         });
-  return y;
+  void vjp(Vjp& step) const {
+    const GpuArray g = step.take(), &a = step.inputs[0], &b = step.inputs[1];
+    if (step.needs(0)) step.give(0, matmul(g, swap_last(b)));
+    if (step.needs(1)) step.give(1, b_is_transposed ? swap_last(matmul(swap_last(g), a)) : matmul(swap_last(a), g));
+  }
+  // With a shared matrix on the right, all the slices are one tall product.
+  static GpuArray batch(const Batch& batch) {
+    const GpuArray &a = batch.inputs[0], &b = batch.inputs[1];
+    return !batch.varies[0] && a.size(0) == 1 ? swap_last(matmul(swap_last(b), swap_last(a))) : matmul(a, b);
+  }
+};
+
+GpuArray fused_product(const GpuArray& a, const GpuArray& b) {
+  return apply_op(Matmul{raw::layout(b).strides[1] == 1 && !raw::is_dense(b)}, a, b);
 }
 
 // For integers, and for extents beyond BLAS. It sums over stretches of the shared axis, to bound its memory.
@@ -74,7 +82,7 @@ GpuArray composed_product(const GpuArray& a, const GpuArray& b) {
   return total.to(a.dtype());
 }
 
-Shape batch_of(const GpuArray& a, const GpuArray& b, const Shape& left_batch, const Shape& right_batch) {
+Shape batch_axes(const GpuArray& a, const GpuArray& b, const Shape& left_batch, const Shape& right_batch) {
   try {
     return broadcast_shapes("matmul", left_batch, right_batch);
   } catch (const ShapeError&) {
@@ -97,7 +105,7 @@ GpuArray matmul(const GpuArray& a, const GpuArray& b) {
                      right[-2]);
   }
   const Shape left_batch = left.part(0, left.ndim() - 2), right_batch = right.part(0, right.ndim() - 2);
-  const Shape batch = batch_of(a, b, left_batch, right_batch);
+  const Shape batch = batch_axes(a, b, left_batch, right_batch);
   Shape result = batch;
   if (a.ndim() > 1) result.push_back(rows);
   if (b.ndim() > 1) result.push_back(columns);
@@ -106,7 +114,7 @@ GpuArray matmul(const GpuArray& a, const GpuArray& b) {
   // Against a single matrix, the whole batch is one tall product.
   const bool folds = size_of(right_batch) == 1;
   const Index count = folds ? 1 : size_of(batch), tall = folds ? size_of(batch) * rows : rows;
-  const DType result_dtype = product_dtype(std::max(a.dtype(), b.dtype()));
+  const DType result_dtype = product_dtype(promote_types(a.dtype(), b.dtype()));
   const DType dtype = working_dtype(working_dtype(result_dtype, a.dtype()), b.dtype());
   const auto stacked = [&](const GpuArray& x, const Shape& as, const Shape& stack) {
     if (folds) return reshape(x.to(dtype), stack);

@@ -9,25 +9,17 @@
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
-namespace {
 
 GpuArray as_int64(const GpuArray& index, Device device) {
+  if (raw::batched(index) != nullptr) return index.to(device).to(DType::int64);
   return raw::reshape(raw::flat_index(index, device), index.shape());
 }
-
-}  // namespace
 
 void check_index(const char* op, const GpuArray& index, int axis, Index size, const Shape& source) {
   if (const auto bad = raw::find_bad_index(op, "the index", index, size)) {
     fail<IndexError>("{}: index {} at position {} is out of range for axis {} of size {} (source shape {})", op,
                      bad->value, bad->position, axis, size, source);
   }
-}
-
-GpuArray known_below(GpuArray positions, Index size) {
-  raw::make_writable(positions);
-  raw::set_bounds(positions, raw::Bounds{0, size - 1});
-  return positions;
 }
 
 GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& index, int axis, Device device) {

@@ -4,15 +4,15 @@
 
 #include <vector>
 
-#include "weft/array/gpu_array.hpp"
+#include "autodiff/ops/alias.hpp"
 
 namespace weft {
 
 // IndexError unless all of `index` is below `size`, the extent of `axis`.
 void check_index(const char* op, const GpuArray& index, int axis, Index size, const Shape& source);
 
-// Marks integers that are known to be below `size`.
-GpuArray known_below(GpuArray positions, Index size);
+// On `device`. Unless the index varies by slice, that copy is remembered.
+GpuArray as_int64(const GpuArray& index, Device device);
 
 // Of the elements that take_along_axis reads from an array of `shape`.
 GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& index, int axis, Device device);

@@ -10,22 +10,76 @@ namespace {
 
 using kernels::Reduction;
 
-DType sum_dtype(DType dtype) { return is_floating(dtype) ? dtype : DType::int64; }
-
 // The max or min, or the sum of integers.
-GpuArray reduce(const char* op, Reduction reduction, const GpuArray& x, const ReducedAxes& over, bool keepdims) {
-  const DType dtype = reduction == Reduction::sum ? DType::int64 : x.dtype();
-  if (x.size() == 0) return zeros(over.result_shape(keepdims), dtype, x.device());
-  GpuArray y = x;
-  for (const kernels::Extents& run : over.runs(x.shape())) {
-    const GpuArray from = raw::dense(y);
-    y = raw::empty(op, {run.outer, run.inner}, dtype, x.device());
-    raw::backend(x).reductions.reduce(reduction, from.dtype(), run, raw::data(from), raw::data(y));
+struct ExactReduction {
+  const char* op;
+  Reduction reduction;
+  ReducedAxes over;
+  bool keepdims;
+
+  GpuArray run(Inputs in) const {
+    const GpuArray& x = in[0];
+    const DType dtype = reduction == Reduction::sum ? DType::int64 : x.dtype();
+    if (x.size() == 0) return zeros(over.result_shape(keepdims), dtype, x.device());
+    GpuArray y = x;
+    for (const kernels::Extents& run : over.runs(x.shape())) {
+      const GpuArray from = raw::dense(y);
+      y = raw::empty(op, {run.outer, run.inner}, dtype, x.device());
+      raw::backend(x).reductions.reduce(reduction, from.dtype(), run, raw::data(from), raw::data(y));
+    }
+    return raw::reshape(raw::cast(y, dtype), over.result_shape(keepdims));
   }
-  y = raw::reshape(raw::cast(y, dtype), over.result_shape(keepdims));
-  check_result(y);
-  return y;
-}
+  static Positions saves(Positions /*differentiated*/) { return all_inputs | first_output; }
+  void vjp(Vjp& step) const {
+    const GpuArray g = step.take(), won = winners(step.inputs[0], step.outputs[0]).to(g.dtype());
+    step.give(0, won * (reshape(g, over.kept_shape) / sum(won, over.axes, true)));
+  }
+  GpuArray jvp(const Jvp& step) const {
+    const GpuArray tangent = step.tangent(0), won = winners(step.inputs[0], step.outputs[0]);
+    return sum(where(won, tangent, 0), over.axes, keepdims) / sum(won.to(tangent.dtype()), over.axes, keepdims);
+  }
+  GpuArray batch(const Batch& batch) const {
+    return apply_op(ExactReduction{op, reduction, over.behind_batch_axis(batch.inputs[0].shape()), keepdims},
+                    batch.inputs[0]);
+  }
+
+  GpuArray winners(const GpuArray& x, const GpuArray& y) const {
+    return x == reshape(stop_gradient(y), over.kept_shape);
+  }
+};
+
+// The position of the max or min along an axis, which it keeps.
+struct Locate {
+  const char* op;
+  Reduction extreme;
+  int axis;
+
+  GpuArray run(Inputs in) const {
+    const GpuArray& x = in[0];
+    GpuArray positions = raw::empty(op, x.shape().with(axis, 1), DType::int64, x.device());
+    if (positions.size() == 0) return positions;
+    raw::backend(x).reductions.locate(extreme, x.dtype(), raw::extents(x.shape(), axis), raw::data(raw::dense(x)),
+                                      raw::data<Index>(positions));
+    raw::set_bounds(positions, raw::Bounds{0, x.size(axis) - 1});
+    return positions;
+  }
+  GpuArray batch(const Batch& batch) const { return apply_op(Locate{op, extreme, axis + 1}, batch.inputs[0]); }
+};
+
+struct Cumsum {
+  int axis;
+  static constexpr bool multilinear = true;
+
+  GpuArray run(Inputs in) const {
+    const GpuArray from = raw::dense(raw::cast(in[0], sum_dtype(in[0].dtype())));
+    GpuArray y = raw::empty_like(from);
+    if (y.size() > 0)
+      raw::backend(y).reductions.cumsum(y.dtype(), raw::extents(y.shape(), axis), raw::data(from), raw::data(y));
+    return y;
+  }
+  void vjp(Vjp& step) const { step.give(0, flip(cumsum(flip(step.take(), axis), axis), axis)); }
+  GpuArray batch(const Batch& batch) const { return cumsum(batch.inputs[0], axis + 1); }
+};
 
 void check_not_empty(const char* op, const GpuArray& x, const ReducedAxes& over) {
   for (const int axis : over.axes) {
@@ -38,24 +92,14 @@ GpuArray extreme(const char* op, Reduction reduction, const GpuArray& x, const A
   const OpCall call(op);
   const ReducedAxes over(op, x.shape(), axes);
   check_not_empty(op, x, over);
-  if (!needs_record(x)) return reduce(op, reduction, x, over, keepdims);
-  const GpuArray values = saved(x), y = reduce(op, reduction, values, over, keepdims);
-  return recorded(x, y, [x = values, y, over](const GpuArray& g) {
-    const GpuArray winners = (x == raw::reshape(y, over.kept_shape)).to(g.dtype());
-    return winners * (reshape(g, over.kept_shape) / sum(winners, over.axes, true));
-  });
+  return apply_op(ExactReduction{op, reduction, over, keepdims}, x);
 }
 
 GpuArray locate(const char* op, Reduction extreme, const GpuArray& x, int axis, bool keepdims) {
   const OpCall call(op);
   const ReducedAxes over(op, x.shape(), {axis});
   check_not_empty(op, x, over);
-  GpuArray positions = raw::empty(op, over.result_shape(keepdims), DType::int64, x.device());
-  if (positions.size() == 0) return positions;
-  raw::backend(x).reductions.locate(extreme, x.dtype(), raw::extents(x.shape(), over.axes.front()),
-                                    raw::data(raw::dense(x)), raw::data<Index>(positions));
-  raw::set_bounds(positions, raw::Bounds{0, over.count - 1});
-  return positions;
+  return reshape(apply_op(Locate{op, extreme, over.axes.front()}, x), over.result_shape(keepdims));
 }
 
 }  // namespace
@@ -64,7 +108,7 @@ GpuArray sum(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   const OpCall call("sum");
   const ReducedAxes over("sum", x.shape(), axes);
   return is_floating(x.dtype()) ? add_up(x, over, keepdims, {}, x.dtype())
-                                : reduce("sum", Reduction::sum, x, over, keepdims);
+                                : apply_op(ExactReduction{"sum", Reduction::sum, over, keepdims}, x);
 }
 
 GpuArray mean(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
@@ -98,13 +142,7 @@ GpuArray argmin(const GpuArray& x) { return argmin(flatten(x), 0); }
 
 GpuArray cumsum(const GpuArray& x, Axis axis) {
   const OpCall call("cumsum");
-  axis = checked_axis("cumsum", axis, x.shape());
-  const GpuArray from = raw::dense(raw::cast(x, sum_dtype(x.dtype())));
-  GpuArray y = raw::empty_like(from);
-  if (y.size() > 0)
-    raw::backend(x).reductions.cumsum(y.dtype(), raw::extents(x.shape(), axis), raw::data(from), raw::data(y));
-  check_result(y);
-  return recorded(x, std::move(y), [axis](const GpuArray& g) { return flip(cumsum(flip(g, axis), axis), axis); });
+  return apply_op(Cumsum{checked_axis("cumsum", axis, x.shape())}, x);
 }
 
 }  // namespace weft

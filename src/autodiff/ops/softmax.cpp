@@ -27,26 +27,43 @@ GpuArray composed_rows(Softmax form, const GpuArray& x) {
   return where(is_void, -inf, shift + log(divisor));
 }
 
-GpuArray fused_rows(Softmax form, const GpuArray& x) {
-  const Shape shape = form == Softmax::logsumexp ? x.shape().with(-1, 1) : x.shape();
-  GpuArray y = raw::empty("softmax", shape, x.dtype(), x.device());
-  raw::backend(x).reductions.softmax(form, x.dtype(), x.size() / x.size(-1), x.size(-1), raw::data(raw::dense(x)),
-                                     raw::data(y));
-  check_result(y);
-  if (form == Softmax::softmax)
-    return recorded(x, y, [y](const GpuArray& g) { return y * (g - sum(g * y, -1, true)); });
-  if (form == Softmax::log_softmax)
-    return recorded(x, y, [y](const GpuArray& g) { return g - exp(y) * sum(g, -1, true); });
-  if (!needs_record(x)) return y;
-  return recorded(x, y, [x = saved(x)](const GpuArray& g) { return g * softmax(x); });
-}
+struct SoftmaxRows {
+  Softmax form;
+
+  GpuArray run(Inputs in) const {
+    const GpuArray& x = in[0];
+    GpuArray y =
+        raw::empty("softmax", form == Softmax::logsumexp ? x.shape().with(-1, 1) : x.shape(), x.dtype(), x.device());
+    if (y.size() > 0)
+      raw::backend(x).reductions.softmax(form, x.dtype(), x.size() / x.size(-1), x.size(-1), raw::data(raw::dense(x)),
+                                         raw::data(y));
+    return y;
+  }
+  Positions saves(Positions /*differentiated*/) const { return form == Softmax::logsumexp ? all_inputs : first_output; }
+  void vjp(Vjp& step) const {
+    const GpuArray g = step.take(), &y = step.outputs[0];
+    step.give(0, form == Softmax::softmax       ? y * (g - sum(g * y, -1, true))
+                 : form == Softmax::log_softmax ? g - exp(y) * sum(g, -1, true)
+                                                : g * softmax(step.inputs[0]));
+  }
+  GpuArray jvp(const Jvp& step) const {
+    const GpuArray tangent = step.tangent(0), &y = step.outputs[0];
+    const GpuArray weights = form == Softmax::softmax       ? y
+                             : form == Softmax::log_softmax ? exp(y)
+                                                            : softmax(step.inputs[0]);
+    GpuArray average = sum(weights * tangent, -1, true);
+    if (form == Softmax::logsumexp) return average;
+    return form == Softmax::softmax ? y * (tangent - average) : tangent - average;
+  }
+  GpuArray batch(const Batch& batch) const { return apply_op(*this, batch.inputs[0]); }
+};
 
 GpuArray normalise(const char* op, Softmax form, const GpuArray& x, int axis) {
   const OpCall call(op, choose_route());
   axis = checked_axis(op, axis, x.shape());
   const int last = x.ndim() - 1;
   GpuArray y = transpose(x.to(working_dtype(x.dtype())), raw::moving_axes(x.ndim(), axis, last));
-  if (y.size() > 0) y = call.uses_kernel() ? fused_rows(form, y) : composed_rows(form, y);
+  if (y.size() > 0) y = call.uses_kernel() ? apply_op(SoftmaxRows{form}, y) : composed_rows(form, y);
   return transpose(converted(y, floating(x.dtype())), raw::moving_axes(x.ndim(), last, axis));
 }
 
@@ -60,7 +77,8 @@ GpuArray logsumexp(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   const ReducedAxes over("logsumexp", x.shape(), axes);
   if (x.size() == 0) return sum(x.to(floating(x.dtype())), axes, keepdims) - inf;
   const GpuArray rows = as_rows(x.to(working_dtype(x.dtype())), over);
-  GpuArray y = call.uses_kernel() ? fused_rows(Softmax::logsumexp, rows) : composed_rows(Softmax::logsumexp, rows);
+  GpuArray y =
+      call.uses_kernel() ? apply_op(SoftmaxRows{Softmax::logsumexp}, rows) : composed_rows(Softmax::logsumexp, rows);
   return reshape(converted(std::move(y), floating(x.dtype())), over.result_shape(keepdims));
 }
 

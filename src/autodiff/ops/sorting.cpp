@@ -1,6 +1,7 @@
 #include "weft/autodiff/ops/sorting.hpp"
 
 #include "array/index_plan.hpp"
+#include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
 #include "autodiff/ops/positions.hpp"
 #include "base/fail.hpp"
@@ -14,6 +15,24 @@
 
 namespace weft {
 namespace {
+
+// Along the last axis.
+struct Argsort {
+  Order order;
+
+  GpuArray run(Inputs in) const {
+    const GpuArray rows = raw::dense(in[0]);
+    const Index length = rows.size(-1);
+    GpuArray positions = raw::empty("argsort", rows.shape(), DType::int64, rows.device());
+    if (rows.size() > 0) {
+      raw::backend(rows).indexing.argsort(rows.dtype(), rows.size() / length, length, order == Order::descending,
+                                          raw::data(rows), raw::data<Index>(positions));
+    }
+    raw::set_bounds(positions, raw::Bounds{0, length - 1});
+    return positions;
+  }
+  GpuArray batch(const Batch& batch) const { return apply_op(*this, batch.inputs[0]); }
+};
 
 struct Runs {
   GpuArray order;   // sorts the flattened array
@@ -43,15 +62,7 @@ GpuArray argsort(const GpuArray& x, Axis axis, Order order) {
   const OpCall call("argsort");
   axis = checked_axis("argsort", axis, x.shape());
   const int last = x.ndim() - 1;
-  const Index length = x.size(axis);
-  const GpuArray rows = raw::dense(raw::transpose(x, raw::moving_axes(x.ndim(), axis, last)));
-  const GpuArray positions = raw::empty("argsort", rows.shape(), DType::int64, x.device());
-  if (x.size() > 0) {
-    raw::backend(x).indexing.argsort(x.dtype(), x.size() / length, length, order == Order::descending, raw::data(rows),
-                                     raw::data<Index>(positions));
-  }
-  raw::set_bounds(positions, raw::Bounds{0, length - 1});
-  return raw::transpose(positions, raw::moving_axes(x.ndim(), last, axis));
+  return move_axis(apply_op(Argsort{order}, move_axis(stop_gradient(x), axis, last)), last, axis);
 }
 
 GpuArray sort(const GpuArray& x, Axis axis, Order order) {
@@ -67,7 +78,7 @@ TopK topk(const GpuArray& x, Index k, Axis axis, Order order) {
     fail<ValueError>("topk: k must be from 0 to {}, the size of axis {} of shape {}, not {}", x.size(axis), axis,
                      x.shape(), k);
   }
-  const GpuArray indices = raw::dense(slice(argsort(x, axis, order), axis, 0, k));
+  const GpuArray indices = contiguous(slice(argsort(x, axis, order), axis, 0, k));
   return {take_along_axis(x, indices, axis), indices};
 }
 
@@ -100,7 +111,7 @@ GpuArray bincount(const GpuArray& x, const GpuArray& weights, Index min_length) 
   if (weights.shape() != x.shape()) {
     fail<ShapeError>("bincount: the weights have shape {}, but the array has shape {}", weights.shape(), x.shape());
   }
-  return scatter(weights.to(std::max(weights.dtype(), DType::int64)), x, bins);
+  return scatter(weights.to(sum_dtype(weights.dtype())), x, bins);
 }
 
 }  // namespace weft

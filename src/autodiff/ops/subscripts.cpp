@@ -6,7 +6,6 @@
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/positions.hpp"
 #include "autodiff/ops/slices.hpp"
-#include "autodiff/record.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 
 namespace weft {

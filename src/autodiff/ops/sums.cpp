@@ -30,42 +30,83 @@ GpuArray run_summation(const GpuArray& x, const ReducedAxes& over, Summation sum
   return y;
 }
 
-// `g`, whose derivative is NaN where `y` is 0, for the tapes that differentiate in `y` too.
-GpuArray undefined_at_zero(const GpuArray& g, const GpuArray& y) {
-  if (!is_tracked(g)) return g;
-  GpuArray same = raw::detached(g);
-  record(Arrays{g, y}, {&same, 1}, [y](Step& step) {
-    step.give(0, step.needs(1) ? where(y == 0, std::nan(""), step.take()) : undefined_at_zero(step.take(), y));
-  });
-  return same;
-}
+struct Sum {
+  ReducedAxes over;
+  bool keepdims;
+  Summation summation;
+  DType dtype;
+
+  bool of_values() const { return summation.terms == Summation::Of::values; }
+
+  GpuArray run(Inputs in) const {
+    const bool is_view = of_values() && over.count == 1 && summation.divisor == 1 && dtype == in[0].dtype();
+    return raw::reshape(is_view ? in[0] : run_summation(in[0], over, summation, dtype), over.result_shape(keepdims));
+  }
+  Positions saves(Positions /*differentiated*/) const {
+    return of_values() ? 0 : summation.root ? all_inputs | first_output : all_inputs;
+  }
+  void vjp(Vjp& step) const {
+    const ArraySpec input = step.spec(0);
+    const double divisor = summation.divisor / (of_values() || summation.root ? 1 : 2);
+    GpuArray g = kept(divisor == 1 ? step.take() : step.take() / divisor, input.dtype);
+    step.give(0, of_values() ? broadcast_to(g, input.shape) : slopes(step.inputs[0], step.outputs[0]) * std::move(g));
+  }
+  GpuArray jvp(const Jvp& step) const {
+    if (of_values()) return apply_op(*this, step.tangent(0));
+    const Summation of_terms{.divisor = summation.divisor / (summation.root ? 1 : 2)};
+    return add_up(slopes(step.inputs[0], step.outputs[0]) * step.tangent(0), over, keepdims, of_terms, dtype);
+  }
+  GpuArray batch(const Batch& batch) const {
+    return add_up(batch.inputs[0], over.behind_batch_axis(batch.inputs[0].shape()), keepdims, summation, dtype);
+  }
+
+  GpuArray kept(GpuArray result, DType as) const { return reshape(converted(std::move(result), as), over.kept_shape); }
+  // The derivatives of a sum of squares, or of its root, but for a constant factor.
+  GpuArray slopes(const GpuArray& x, const GpuArray& y) const {
+    return summation.root ? x / kept(where(y == 0, INFINITY, y), x.dtype()) : x;
+  }
+};
+
+// Passes on `g`, a first derivative of a norm `y`. For a tape that differentiates in `y` too, its own derivative is NaN
+// where `y` is 0.
+struct NormDerivative {
+  static constexpr std::size_t checked_outputs = 0;
+
+  static GpuArray of(const GpuArray& g, const GpuArray& y) {
+    return is_tracked(g) ? apply_op(NormDerivative{}, g, y) : g;
+  }
+  static GpuArray next_order(const GpuArray& g, const GpuArray& y, bool in_y) {
+    return in_y ? where(y == 0, std::nan(""), g) : of(g, y);
+  }
+
+  static GpuArray run(Inputs in) { return raw::detached(in[0]); }
+  static Positions saves(Positions /*differentiated*/) { return input_at(1); }
+  static void vjp(Vjp& step) { step.give(0, next_order(step.take(), step.inputs[1], step.needs(1))); }
+  static Arrays jvp(const Jvp& step) {
+    const auto& tangent = step.tangents[0];
+    return tangent ? Arrays{next_order(*tangent, step.inputs[1], step.tangents[1].has_value())} : Arrays{};
+  }
+  static GpuArray batch(const Batch& batch) { return apply_op(NormDerivative{}, batch.stacked(0), batch.stacked(1)); }
+};
+
+// Passes on a norm.
+struct Kink {
+  static constexpr std::size_t checked_outputs = 0;
+
+  static GpuArray run(Inputs in) { return raw::detached(in[0]); }
+  static Positions saves(Positions /*differentiated*/) { return all_inputs; }
+  static void vjp(Vjp& step) { step.give(0, NormDerivative::of(step.take(), step.inputs[0])); }
+  static GpuArray jvp(const Jvp& step) { return NormDerivative::of(step.tangent(0), step.inputs[0]); }
+  static GpuArray batch(const Batch& batch) { return with_kink_at_zero(batch.inputs[0]); }
+};
 
 }  // namespace
 
 GpuArray add_up(const GpuArray& x, const ReducedAxes& over, bool keepdims, Summation summation, DType dtype) {
-  const bool of_values = summation.terms == Summation::Of::values;
-  const bool is_view = of_values && over.count == 1 && summation.divisor == 1 && dtype == x.dtype();
-  GpuArray y = raw::reshape(is_view ? x : run_summation(x, over, summation, dtype), over.result_shape(keepdims));
-  check_result(y);
-  if (!needs_record(x)) return y;
-  const double divisor = summation.divisor;
-  if (of_values) {
-    return recorded(x, std::move(y),
-                    [kept = over.kept_shape, whole = x.shape(), from = x.dtype(), divisor](GpuArray g) {
-                      return broadcast_to(
-                          reshape(converted(divisor == 1 ? std::move(g) : std::move(g) / divisor, from), kept), whole);
-                    });
-  }
-  const std::optional<GpuArray> root = summation.root ? std::optional(y) : std::nullopt;
-  return recorded(x, y, [x = saved(x), root, kept = over.kept_shape, divisor](const GpuArray& g) {
-    const auto as_x = [&](const GpuArray& each) { return reshape(each.to(x.dtype()), kept); };
-    return root ? x / as_x(where(*root == 0, INFINITY, *root)) * as_x(g / divisor) : x * as_x(g * (2 / divisor));
-  });
+  return apply_op(Sum{over, keepdims, summation, dtype}, x);
 }
 
-GpuArray with_kink_at_zero(const GpuArray& y) {
-  return recorded(y, raw::detached(y), [y](const GpuArray& g) { return undefined_at_zero(g, y); });
-}
+GpuArray with_kink_at_zero(const GpuArray& y) { return apply_op(Kink{}, y); }
 
 Moments moments_of(const GpuArray& x, const Axes& axes, double eps) {
   const ReducedAxes over("var", x.shape(), axes);

@@ -7,44 +7,38 @@ namespace weft {
 namespace {
 
 template <class F>
-GpuArray compute(GpuArray&& x) {
+constexpr Derivatives derivative_of{
+    {{partial<F, kernels::First>, F::saves == kernels::Saves::input ? input_at(0) : first_output}}};
+
+GpuArray negated(GpuArray&& g, const Elementwise& /*op*/, std::span<const GpuArray> /*inputs*/,
+                 const GpuArray& /*output*/) {
+  return -std::move(g);
+}
+constexpr Derivatives of_negate{{{negated}}};
+
+template <class F>
+GpuArray map_unary(GpuArray&& x, const Derivatives* derivative) {
+  const OpCall call(F::name);
   const DType result = F::takes_integers ? x.dtype() : floating(x.dtype()), dtype = working_dtype(result, x.dtype());
-  Term term(std::move(x));
-  term.convert_to(dtype);
-  GpuArray y = map_terms(F::name, fn::Functions::id<F>(), dtype, dtype, {&term, 1});
-  if (dtype != result) y = y.to(result);
-  return y;
+  return converted(apply_op(Elementwise{F::name, fn::Functions::id<F>(), derivative}, converted(std::move(x), dtype)),
+                   result);
 }
 
 template <class F>
 GpuArray unary(GpuArray&& x) {
-  const OpCall call(F::name);
-  if (!needs_record(x)) return compute<F>(std::move(x));
-  const raw::Provenance input = raw::provenance(x);
-  Term saved = F::saves == kernels::Saves::input ? Term(weft::saved(x)) : Term();
-  GpuArray y = compute<F>(std::move(x));
-  if (F::saves == kernels::Saves::output) saved.array = y;
-  record(input, y, [saved = std::move(saved)](GpuArray g) { return partial<F, kernels::First>(std::move(g), saved); });
-  return y;
+  return map_unary<F>(std::move(x), &derivative_of<F>);
 }
 
 template <class F>
 GpuArray step_function(GpuArray&& x) {
-  const OpCall call(F::name);
-  if (!F::takes_integers && !is_floating(x.dtype())) return std::move(x);
-  const raw::Identity input = raw::identity(x);
-  return constant_in(input, compute<F>(std::move(x)));
+  return F::takes_integers || is_floating(x.dtype()) ? map_unary<F>(std::move(x), nullptr) : std::move(x);
 }
 
 }  // namespace
 
 GpuArray operator-(GpuArray x) {
   if (x.dtype() == DType::boolean) fail<DTypeError>("negate: cannot negate bool; for \"not\", use x == false");
-  const OpCall call(fn::Negate::name);
-  const raw::Provenance input = raw::provenance(x);
-  GpuArray y = compute<fn::Negate>(std::move(x));
-  record(input, y, [](GpuArray g) { return -std::move(g); });
-  return y;
+  return map_unary<fn::Negate>(std::move(x), &of_negate);
 }
 
 GpuArray abs(GpuArray x) { return unary<fn::Abs>(std::move(x)); }

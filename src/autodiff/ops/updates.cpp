@@ -33,23 +33,44 @@ GpuArray replace_rows(const GpuArray& x, Index rows, const GpuArray& positions, 
   return reshape(where(unsqueeze(winners > 0, 1), gather(choices, winners), reshape(x, {rows, width})), x.shape());
 }
 
-GpuArray replace_slice(const GpuArray& x, const raw::Slice& slice, const GpuArray& values) {
-  GpuArray y = raw::empty_like(x);
-  raw::copy_into(y, x);
-  raw::copy_into(raw::slice(y, slice), values);
-  record(std::array{raw::provenance(x), raw::provenance(values)}, {&y, 1}, [slice](Step& step) {
+// Its inputs are an array and the values for a slice of it.
+struct PutSlice {
+  raw::Slice slice;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const {
+    GpuArray y = raw::empty_like(in[0]);
+    raw::copy_into(y, in[0]);
+    raw::copy_into(raw::slice(y, slice), in[1]);
+    return y;
+  }
+  void vjp(Vjp& step) const {
     const GpuArray g = step.take(), of_values = take_slice(g, slice);
-    if (step.needs(0))
-      step.give(0, replace_slice(g, slice, broadcast_to(zeros({}, g.dtype(), g.device()), of_values.shape())));
+    if (step.needs(0)) step.give(0, apply_op(*this, g, ArraySpec::of(of_values).zeros()));
     step.give(1, of_values);
-  });
-  return y;
-}
+  }
+  GpuArray jvp(const Jvp& step) const {
+    const GpuArray zeros = step.results[0].zeros();
+    return apply_op(*this, step.tangents[0].value_or(zeros), step.tangents[1].value_or(take_slice(zeros, slice)));
+  }
+  GpuArray batch(const Batch& batch) const {
+    return apply_op(PutSlice{behind_batch_axis(slice)}, batch.stacked(0), batch.stacked(1));
+  }
+};
 
 }  // namespace
 
 GpuArray put(const GpuArray& x, const Subscripts& subscripts, const GpuArray& values) {
   const OpCall call("put", Route::composed);
+  // One value for all that a mask selects needs no count of those, so a GPU need not wait and vmap can batch it.
+  const auto* mask = subscripts.list.size() == 1 ? std::get_if<GpuArray>(&subscripts.list[0].value) : nullptr;
+  if (mask != nullptr && mask->dtype() == DType::boolean && mask->ndim() + values.ndim() <= x.ndim() &&
+      mask->shape() == x.shape().part(0, mask->ndim())) {
+    Shape rows = mask->shape();
+    while (rows.ndim() < x.ndim()) rows.push_back(1);
+    return where(reshape(mask->to(x.device()), rows), fitted("put", values, x, x.shape().part(mask->ndim(), x.ndim())),
+                 x);
+  }
   const GpuArray positions =
       subscripted("put", reshape(arange(x.size(), DType::int64, x.device()), x.shape()), subscripts);
   return replace_rows(x, x.size(), positions, fitted("put", values, x, positions.shape()));
@@ -70,7 +91,7 @@ GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, Scalar value, 
 GpuArray put_slice(const GpuArray& x, Axis axis, const Range& range, const GpuArray& values) {
   const OpCall call("put_slice");
   const raw::Slice slice = checked_slice("put_slice", x.shape(), axis, range);
-  return replace_slice(x, slice, fitted("put_slice", values, x, x.shape().with(axis, slice.count)));
+  return apply_op(PutSlice{slice}, x, fitted("put_slice", values, x, x.shape().with(axis, slice.count)));
 }
 
 GpuArray put_along_axis(const GpuArray& x, const GpuArray& index, const GpuArray& values, Axis axis) {

@@ -29,13 +29,104 @@ Shape resolved_shape(const GpuArray& x, Shape shape) {
   return shape;
 }
 
+struct Reshape {
+  Shape shape;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const { return raw::reshape(in[0], shape); }
+  static void vjp(Vjp& step) { step.give(0, reshape(step.take(), step.spec(0).shape)); }
+  GpuArray batch(const Batch& batch) const { return reshape(batch.inputs[0], batch.stacked_shape(shape)); }
+};
+
+struct Transpose {
+  Axes permutation;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const { return raw::transpose(in[0], permutation); }
+  void vjp(Vjp& step) const {
+    Axes inverse(permutation.size());
+    for (int i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
+    step.give(0, transpose(step.take(), inverse));
+  }
+  GpuArray batch(const Batch& batch) const {
+    Axes stacked{0};
+    for (const int axis : permutation) stacked.push_back(axis + 1);
+    return transpose(batch.inputs[0], stacked);
+  }
+};
+
+struct Broadcast {
+  Shape shape;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const {
+    return raw::view(in[0], {shape, raw::operand(in[0], shape).strides, raw::layout(in[0]).offset});
+  }
+  static void vjp(Vjp& step) { step.give(0, step.take()); }
+  GpuArray batch(const Batch& batch) const {
+    Shape slice = batch.slice_shape(0);
+    while (slice.ndim() < shape.ndim()) slice = slice.splice(0, 0, {1});
+    return broadcast_to(reshape(batch.inputs[0], batch.stacked_shape(slice)), batch.stacked_shape(shape));
+  }
+};
+
+struct Slice {
+  raw::Slice slice;
+  static constexpr bool multilinear = true;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const { return raw::slice(in[0], slice); }
+  void vjp(Vjp& step) const { step.give_slice(0, slice, step.take()); }
+  GpuArray batch(const Batch& batch) const { return take_slice(batch.inputs[0], behind_batch_axis(slice)); }
+};
+
+struct SumOfSlices {
+  Shape whole;
+  std::vector<raw::Slice> slices;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs parts) const {
+    GpuArray total = zeros(whole, parts.front().dtype(), parts.front().device());
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const GpuArray place = raw::slice(total, slices[i]);
+      raw::copy_into(place, i == 0 ? parts[i] : place + raw::detached(parts[i]));
+    }
+    return total;
+  }
+  void vjp(Vjp& step) const {
+    const GpuArray g = step.take();
+    for (std::size_t i = 0; i < slices.size(); ++i) {
+      if (step.needs(i)) step.give(i, take_slice(g, slices[i]));
+    }
+  }
+  GpuArray jvp(const Jvp& step) const {
+    SumOfSlices moved{whole, {}};
+    Arrays parts;
+    for (std::size_t i = 0; i < slices.size(); ++i) {
+      if (const auto& tangent = step.tangents[i]) {
+        moved.slices.push_back(slices[i]);
+        parts.push_back(*tangent);
+      }
+    }
+    return apply_to(moved, parts);
+  }
+  GpuArray batch(const Batch& batch) const {
+    std::vector<raw::Slice> stacked = slices;
+    std::ranges::transform(slices, stacked.begin(), behind_batch_axis);
+    return sum_of_slices(batch.stacked_shape(whole), stacked, batch.all_stacked());
+  }
+};
+
 }  // namespace
 
 GpuArray reshape(const GpuArray& x, const Shape& shape) {
   const OpCall call("reshape");
   const Shape resolved = resolved_shape(x, shape);
   if (resolved == x.shape()) return passed_through(x);
-  return recorded(x, raw::reshape(x, resolved), [from = x.shape()](const GpuArray& g) { return reshape(g, from); });
+  return apply_op(Reshape{resolved}, x);
 }
 
 GpuArray transpose(const GpuArray& x) {
@@ -58,7 +149,7 @@ GpuArray transpose(const GpuArray& x, const Axes& permutation) {
     }
   }
   if (std::is_sorted(forward.begin(), forward.end())) return passed_through(x);
-  return recorded(x, raw::transpose(x, forward), [inverse](const GpuArray& g) { return transpose(g, inverse); });
+  return apply_op(Transpose{std::move(forward)}, x);
 }
 
 GpuArray broadcast_to(const GpuArray& x, const Shape& shape) {
@@ -68,8 +159,7 @@ GpuArray broadcast_to(const GpuArray& x, const Shape& shape) {
     fail<ShapeError>("broadcast_to: shape {} does not broadcast to {}", x.shape(), shape);
   }
   if (shape == x.shape()) return passed_through(x);
-  return recorded(x, raw::view(x, {shape, raw::operand(x, shape).strides, raw::layout(x).offset}),
-                  [from = x.shape()](GpuArray g) { return sum_to(std::move(g), from); });
+  return apply_op(Broadcast{shape}, x);
 }
 
 raw::Slice checked_slice(const char* op, const Shape& shape, int axis, const Range& range) {
@@ -88,29 +178,12 @@ raw::Slice checked_slice(const char* op, const Shape& shape, int axis, const Ran
 
 GpuArray take_slice(const GpuArray& x, const raw::Slice& slice) {
   if (slice.count == x.size(slice.axis) && slice.step == 1) return passed_through(x);
-  GpuArray y = raw::slice(x, slice);
-  if (needs_record(x)) {
-    record({&x, 1}, {&y, 1}, [whole = x.shape(), slice](Step& step) { step.give_slice(0, whole, slice, step.take()); });
-  }
-  return y;
+  return apply_op(Slice{slice}, x);
 }
 
-GpuArray sum_of_slices(const Shape& whole, const std::vector<raw::Slice>& slices, const Arrays& parts) {
+GpuArray sum_of_slices(const Shape& whole, const std::vector<raw::Slice>& slices, Arrays parts) {
   const OpCall call("sum_of_slices");
-  GpuArray total = zeros(whole, parts.front().dtype(), parts.front().device());
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const GpuArray place = raw::slice(total, slices[i]);
-    raw::copy_into(place, i == 0 ? parts[i] : place + raw::detached(parts[i]));
-  }
-  if (any_needs_record(parts)) {
-    record(parts, {&total, 1}, [slices](Step& step) {
-      const GpuArray g = step.take();
-      for (std::size_t i = 0; i < slices.size(); ++i) {
-        if (step.needs(i)) step.give(i, take_slice(g, slices[i]));
-      }
-    });
-  }
-  return total;
+  return apply_to(SumOfSlices{whole, slices}, parts);
 }
 
 GpuArray slice(const GpuArray& x, Axis axis, std::optional<Index> start, std::optional<Index> stop, Index step) {
@@ -161,17 +234,6 @@ GpuArray flip(const GpuArray& x, const AxisList& axes) {
   GpuArray y = passed_through(x);
   for (const int axis : flipped.axes) y = take_slice(y, {axis, x.size(axis) - 1, x.size(axis), -1});
   return y;
-}
-
-GpuArray contiguous(const GpuArray& x) {
-  if (raw::is_dense(x)) return passed_through(x);
-  const OpCall call("contiguous");
-  return recorded(x, raw::dense(x), [](GpuArray g) { return g; });
-}
-
-GpuArray stop_gradient(const GpuArray& x) {
-  const OpCall call("stop_gradient");
-  return raw::detached(x);
 }
 
 }  // namespace weft

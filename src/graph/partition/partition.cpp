@@ -1,4 +1,4 @@
-#include "weft/graph/partition.hpp"
+#include "weft/graph/partition/partition.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -33,7 +33,7 @@ std::ostream& operator<<(std::ostream& out, const Case& tried) {
 bool is_data(const Input& input) { return input.kind != Input::Kind::mask && input.kind != Input::Kind::index; }
 
 Hosts draw_inputs(const Row& row, const Case& tried) {
-  Dice dice;
+  Dice dice(tried.seed);
   Hosts inputs;
   for (const Input& input : row.inputs) inputs.push_back(fitted(draw(dice, input, tried), tried.layout));
   return inputs;

@@ -10,6 +10,7 @@ namespace weft::test {
 void check_values(const Row& row);
 void check_devices(const Row& row);
 void check_gradients(const Row& row);
+void check_transforms(const Row& row);
 
 // Whether gradcheck applies: float64 data gives a float64 result that is no constant.
 bool is_smooth(const Row& row);
@@ -22,6 +23,7 @@ struct Case {
   Layout layout = Layout::dense;
   // Whether some floats are NaN, zero or infinite.
   bool special = false;
+  unsigned seed = 1;
 };
 std::ostream& operator<<(std::ostream& out, const Case& tried);
 

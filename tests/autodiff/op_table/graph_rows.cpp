@@ -1,7 +1,7 @@
 #include <map>
 
 #include "autodiff/op_table/table.hpp"
-#include "weft/graph/sparse_ops.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
 
 namespace weft::test {
 namespace {

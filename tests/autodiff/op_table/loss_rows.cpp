@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "autodiff/op_table/table.hpp"
-#include "weft/nn/losses.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

@@ -2,13 +2,13 @@
 #include <memory>
 
 #include "autodiff/random_programs/builder.hpp"
-#include "weft/graph/sparse_ops.hpp"
-#include "weft/nn/convolution.hpp"
-#include "weft/nn/gat_conv.hpp"
-#include "weft/nn/gcn_conv.hpp"
-#include "weft/nn/losses.hpp"
-#include "weft/nn/normalization.hpp"
-#include "weft/nn/recurrent.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+#include "weft/nn/graph/gcn_conv.hpp"
+#include "weft/nn/layers/convolution.hpp"
+#include "weft/nn/layers/normalization.hpp"
+#include "weft/nn/layers/recurrent.hpp"
+#include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
 namespace {

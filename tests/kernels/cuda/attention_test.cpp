@@ -1,6 +1,6 @@
 #include "kernels/cuda/parity.hpp"
 #include "support/programs.hpp"
-#include "weft/nn/gat_conv.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
 
 namespace weft::test {
 namespace {

@@ -4,8 +4,8 @@
 #include "kernels/backend.hpp"
 #include "kernels/copies.hpp"
 #include "kernels/cuda/parity.hpp"
-#include "weft/nn/convolution.hpp"
-#include "weft/nn/recurrent.hpp"
+#include "weft/nn/layers/convolution.hpp"
+#include "weft/nn/layers/recurrent.hpp"
 
 namespace weft::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "emulator/counters.hpp"
 #include "kernels/cuda/parity.hpp"
-#include "weft/nn/adam.hpp"
+#include "weft/nn/optim/adam.hpp"
 
 namespace weft::test {
 namespace {

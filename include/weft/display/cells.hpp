@@ -1,0 +1,26 @@
+// What the library and a notebook's kernel ask of each other. weft/notebook.hpp connects the two.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "weft/display/plots.hpp"
+
+#pragma GCC visibility push(default)
+namespace weft::detail {
+
+struct Notebook {
+  // A name for this run of the present cell.
+  std::string (*cell)() = nullptr;
+  void (*show)(const Svg& picture, const std::string& id, bool replaces) = nullptr;
+};
+
+// This thread runs a notebook's cells from now on, or with {} no longer does.
+void attach_notebook(const Notebook& notebook);
+
+// Calls `execute`, which runs the cell `code` and tells whether that went well. A notebook never destroys what a cell
+// declares, so this ends the tapes that the cell left behind in its last run, and those of this run if it fails.
+void run_cell(const std::string& code, const std::function<bool()>& execute);
+
+}  // namespace weft::detail
+#pragma GCC visibility pop

@@ -1,0 +1,60 @@
+#include "autodiff/ops/alias.hpp"
+
+#include "autodiff/primitive.hpp"
+#include "weft/autodiff/ops/views.hpp"
+
+namespace weft {
+namespace {
+
+// Passes on its first input. Its derivative in any other is zero.
+struct Alias {
+  static constexpr std::size_t checked_outputs = 0;
+
+  static GpuArray run(Inputs in) { return raw::detached(std::move(in[0])); }
+  static void vjp(Vjp& step) { step.give(0, step.take()); }
+  static Arrays jvp(const Jvp& step) {
+    const auto& tangent = step.tangents[0];
+    return tangent ? Arrays{*tangent} : Arrays{};
+  }
+  GpuArray batch(const Batch& batch) const {
+    Arrays inputs = batch.inputs;
+    inputs[0] = batch.stacked(0);
+    return apply_to(*this, inputs);
+  }
+};
+
+// Passes on its input as a constant.
+struct Detach {
+  std::optional<raw::Bounds> bounds = {};
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const {
+    if (!bounds) return raw::detached(std::move(in[0]));
+    raw::make_writable(in[0]);
+    raw::set_bounds(in[0], bounds);
+    return std::move(in[0]);
+  }
+  GpuArray batch(const Batch& batch) const { return apply_op(*this, batch.inputs[0]); }
+};
+
+}  // namespace
+
+GpuArray alias(const GpuArray& x) { return apply_op(Alias{}, x); }
+
+GpuArray passed_through(const GpuArray& x) { return thread_context().hidden.empty() ? x : alias(x); }
+
+GpuArray constant_in(const GpuArray& source, GpuArray value) {
+  if (!is_floating(value.dtype()) || !is_tracked(source)) return value;
+  return apply_op(Alias{}, std::move(value), source);
+}
+
+GpuArray known_below(GpuArray positions, Index size) {
+  return apply_op(Detach{raw::Bounds{0, size - 1}}, std::move(positions));
+}
+
+GpuArray stop_gradient(const GpuArray& x) {
+  const OpCall call("stop_gradient");
+  return apply_op(Detach{}, x);
+}
+
+}  // namespace weft

@@ -1,0 +1,143 @@
+#include "autodiff/ops/layers/convolution.hpp"
+
+#include <cstdint>
+
+#include "autodiff/ops/axes.hpp"
+#include "autodiff/primitive.hpp"
+#include "weft/autodiff/ops/matmul.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
+
+namespace weft {
+namespace {
+
+using kernels::Convolution;
+using kernels::Tensor;
+using kernels::Window;
+
+// The batch of a vmap joins the images' own.
+GpuArray split_batch(const GpuArray& y, const Batch& batch, Index images) {
+  return reshape(y, y.shape().splice(0, 1, {batch.size, images}));
+}
+
+GpuArray fold(const GpuArray& patches, const Window& window);
+
+struct Unfold {
+  Window window;
+  double fill;
+  static constexpr std::size_t checked_outputs = 0;
+
+  GpuArray run(Inputs in) const {
+    const Shape shape{in[0].size(0), in[0].size(1), window.taps(), window.positions()};
+    GpuArray patches = raw::empty("unfold", shape, in[0].dtype(), in[0].device());
+    if (patches.size() > 0) {
+      raw::backend(patches).convolution.unfold(patches.dtype(), window, shape[0] * shape[1], fill,
+                                               raw::data(raw::dense(in[0])), raw::data(patches));
+    }
+    return patches;
+  }
+  void vjp(Vjp& step) const { step.give(0, fold(step.take(), window)); }
+  GpuArray jvp(const Jvp& step) const { return unfold(step.tangent(0), window, 0); }
+  GpuArray batch(const Batch& batch) const {
+    return split_batch(unfold(flatten(batch.inputs[0], 0, 1), window, fill), batch, batch.inputs[0].size(1));
+  }
+};
+
+// Adds each tap into the place that Unfold reads it from.
+struct Fold {
+  Window window;
+  static constexpr bool multilinear = true;
+
+  GpuArray run(Inputs in) const {
+    const Shape shape{in[0].size(0), in[0].size(1), window.rows.input, window.columns.input};
+    GpuArray images = raw::empty("fold", shape, in[0].dtype(), in[0].device());
+    if (images.size() > 0) {
+      raw::backend(images).convolution.fold(images.dtype(), window, shape[0] * shape[1], raw::data(raw::dense(in[0])),
+                                            raw::data(images));
+    }
+    return images;
+  }
+  void vjp(Vjp& step) const { step.give(0, unfold(step.take(), window, 0)); }
+  GpuArray batch(const Batch& batch) const {
+    return split_batch(fold(flatten(batch.inputs[0], 0, 1), window), batch, batch.inputs[0].size(1));
+  }
+};
+
+GpuArray fold(const GpuArray& patches, const Window& window) {
+  const OpCall call("fold");
+  return apply_op(Fold{window}, patches);
+}
+
+GpuArray aligned_for_kernel(const GpuArray& x) {
+  if (raw::is_dense(x) && reinterpret_cast<std::uintptr_t>(raw::data(x)) % Convolution::alignment == 0) return x;
+  GpuArray copy = raw::empty_like(x);
+  raw::copy_into(copy, x);
+  return copy;
+}
+
+// The gradient in either input is the same op, with the cotangent in the place of the result. So derivatives of every
+// order run on the kernels.
+struct Convolve {
+  Convolution convolution;
+  Tensor wanted;
+  static constexpr bool multilinear = true;
+
+  GpuArray run(Inputs in) const {
+    GpuArray result = raw::empty("convolution", convolution.shape_of(wanted), in[0].dtype(), in[0].device());
+    raw::backend(result).convolution.convolve(result.dtype(), convolution, wanted, raw::data(aligned_for_kernel(in[0])),
+                                              raw::data(aligned_for_kernel(in[1])), raw::data(result));
+    return result;
+  }
+  void vjp(Vjp& step) const {
+    const GpuArray g = step.take();
+    const std::array<Tensor, 2> given = kernels::others_than(wanted);
+    for (const std::size_t i : {0, 1}) {
+      if (!step.needs(i)) continue;
+      const bool g_is_first = kernels::others_than(given[i])[0] == wanted;
+      const GpuArray& other = step.inputs[1 - i];
+      step.give(i, convolve(convolution, given[i], g_is_first ? g : other, g_is_first ? other : g));
+    }
+  }
+  GpuArray batch(const Batch& batch) const {
+    const std::size_t weight = wanted == Tensor::input ? 0 : 1;
+    if (wanted == Tensor::weight || batch.varies[weight])
+      return batch_of([this](const Arrays& in) { return Arrays{definition(in)}; }, batch).front();
+    Convolution joined = convolution;
+    joined.batch *= batch.size;
+    Arrays inputs = batch.inputs;
+    inputs[1 - weight] = flatten(inputs[1 - weight], 0, 1);
+    return split_batch(convolve(joined, wanted, inputs[0], inputs[1]), batch, convolution.batch);
+  }
+
+  // Its patches are as many times the size of the input as the kernel has taps.
+  GpuArray definition(const Arrays& in) const {
+    const auto& [images, channels, out, groups, window] = convolution;
+    const Index depth = channels / groups * window.taps();
+    const Shape of_patches{images, groups, depth, window.positions()}, of_weight{groups, out / groups, depth};
+    const Shape of_output = of_patches.with(2, out / groups);
+    if (wanted == Tensor::input) {
+      const GpuArray patches = matmul(move_axis(reshape(in[0], of_weight), 2, 1), reshape(in[1], of_output));
+      return fold(reshape(patches, {images, channels, window.taps(), window.positions()}), window);
+    }
+    const GpuArray patches = reshape(unfold(in[0], window, 0), of_patches);
+    return reshape(wanted == Tensor::output ? matmul(reshape(in[1], of_weight), patches)
+                                            : sum(matmul(reshape(in[1], of_output), move_axis(patches, 3, 2)), 0),
+                   convolution.shape_of(wanted));
+  }
+};
+
+}  // namespace
+
+GpuArray unfold(const GpuArray& images, const Window& window, double fill) {
+  const OpCall call("unfold");
+  return apply_op(Unfold{window, fill}, images);
+}
+
+GpuArray convolve(const Convolution& convolution, Tensor wanted, const GpuArray& first, const GpuArray& second) {
+  const bool accepted = checked_size("convolution", convolution.shape_of(Tensor::output)) > 0 &&
+                        raw::backend(first).convolution.accepts(first.dtype(), convolution);
+  const OpCall call("convolution", choose_route(accepted));
+  const Convolve op{convolution, wanted};
+  return call.uses_kernel() ? apply_op(op, first, second) : op.definition({first, second});
+}
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+// Convolution, and the windows that it shares with pooling. The arguments have been checked.
+#pragma once
+
+#include "kernels/convolution.hpp"
+#include "weft/array/gpu_array.hpp"
+
+namespace weft {
+
+// From (batch, channels, height, width) to (batch, channels, taps, positions). Beyond the image it reads `fill`.
+GpuArray unfold(const GpuArray& images, const kernels::Window& window, double fill);
+
+// One of a convolution's tensors from the other two, in the order of kernels::others_than.
+GpuArray convolve(const kernels::Convolution& convolution, kernels::Tensor wanted, const GpuArray& first,
+                  const GpuArray& second);
+
+}  // namespace weft

@@ -1,0 +1,60 @@
+#include "autodiff/ops/layers/normalize_rows.hpp"
+
+#include "autodiff/ops/sums.hpp"
+#include "autodiff/primitive.hpp"
+#include "kernels/normalization.hpp"
+#include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
+#include "weft/autodiff/ops/unary.hpp"
+
+namespace weft {
+namespace {
+
+enum Input : std::size_t { rows, weight, bias };
+
+// It saves nothing but its inputs: a row's statistics are found again while the row is in the cache.
+struct NormalizeRows {
+  double eps;
+
+  GpuArray definition(const Arrays& inputs) const {
+    const Moments moments = moments_of(inputs[rows], {1}, eps);
+    GpuArray y = moments.deviations * moments.scale;
+    if (inputs.size() > weight) y = std::move(y) * inputs[weight];
+    return inputs.size() > bias ? std::move(y) + inputs[bias] : y;
+  }
+
+  GpuArray run(Inputs inputs) const {
+    GpuArray y = raw::empty_like(inputs[rows]);
+    raw::backend(y).normalization.normalize(y.dtype(), operands(inputs), raw::data(y));
+    return y;
+  }
+
+  void backward(Vjp& step) const {
+    const bool needs_weight = step.inputs.size() > weight && step.needs(weight);
+    const GpuArray g = raw::dense(step.take()), weight_terms = needs_weight ? raw::empty_like(g) : GpuArray();
+    GpuArray d_rows = raw::empty_like(g);
+    raw::backend(g).normalization.normalize_backward(g.dtype(), operands(step.inputs), raw::data(g), raw::data(d_rows),
+                                                     raw::data(weight_terms));
+    check_result(d_rows);
+    step.give(rows, std::move(d_rows));
+    if (needs_weight) step.give(weight, sum(weight_terms, 0));
+    if (step.inputs.size() > bias && step.needs(bias)) step.give(bias, sum(g, 0));
+  }
+
+  // The pointers are into `inputs`, which are made dense.
+  kernels::NormalizedRows operands(Inputs inputs) const {
+    const auto data_of = [&](Input input) {
+      return inputs.size() > input ? raw::data(inputs[input] = raw::dense(inputs[input])) : nullptr;
+    };
+    return {inputs[rows].size(0), inputs[rows].size(1), eps, data_of(rows), data_of(weight), data_of(bias)};
+  }
+};
+
+}  // namespace
+
+GpuArray normalize_rows(Arrays inputs, double eps) {
+  const OpCall call("layer_norm", choose_route(inputs[rows].size() > 0));
+  return call.uses_kernel() ? apply_to(NormalizeRows{eps}, inputs) : NormalizeRows{eps}.definition(inputs);
+}
+
+}  // namespace weft

@@ -1,0 +1,244 @@
+// An op is a constant Primitive and its attributes. `apply` runs it, and is all that tapes, traces and vmap see.
+//
+// A primitive is written as a struct, whose data members are the attributes and whose functions are the rules:
+//
+//   GpuArray run(Inputs)            calls the kernel, and returns new arrays: one, or Arrays
+//   void vjp(Vjp&)                  gives the inputs' gradients. An op without it has constant results
+//   Positions saves(Positions)      what vjp and jvp read, given which inputs are differentiated
+//   GpuArray jvp(const Jvp&)        gives the results' tangents
+//   GpuArray batch(const Batch&)    the same op on all the slices of a vmap
+//
+// The last three have defaults for two kinds of op. One that is `multilinear` is linear in each float input, and so is
+// its own jvp. One with a `definition` in simpler ops takes its jvp and batch from that, and may replace `vjp` by a
+// `backward` kernel for first derivatives. Rules other than `run` and `backward` are written in ops, so they can be
+// transformed in turn. The function that calls `apply` has checked the arguments.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <type_traits>
+
+#include "array/raw.hpp"
+#include "autodiff/op_call.hpp"
+#include "weft/autodiff/transforms.hpp"
+
+namespace weft {
+
+// `run` may take over the storage of an input.
+using Inputs = std::span<GpuArray>;
+
+// The arrays that a rule returns. A single one needs no allocation.
+class Results {
+ public:
+  Results(GpuArray&& one) : one_(std::move(one)), is_one_(true) {}
+  Results(Arrays&& list) : list_(std::move(list)) {}
+
+  std::span<GpuArray> all() { return is_one_ ? std::span(&one_, 1) : std::span(list_); }
+  GpuArray one() && { return std::move(all().front()); }
+  Arrays list() && { return is_one_ ? Arrays{std::move(one_)} : std::move(list_); }
+
+ private:
+  GpuArray one_;
+  Arrays list_;
+  bool is_one_ = false;
+};
+
+// A set of an op's inputs and outputs, as bits.
+using Positions = std::uint32_t;
+constexpr Positions input_at(std::size_t position) { return 1U << std::min<std::size_t>(position, 29); }
+constexpr Positions output_at(std::size_t position) { return position == 0 ? 1U << 30 : 1U << 31; }
+inline constexpr Positions all_inputs = output_at(0) - 1, first_output = output_at(0), later_outputs = output_at(1);
+
+struct ArraySpec {
+  Shape shape;
+  DType dtype;
+  Device device;
+
+  static ArraySpec of(const GpuArray& x) { return {raw::shape(x), x.dtype(), x.device()}; }
+  // A broadcast view of one zero.
+  GpuArray zeros() const;
+};
+
+// An op's turn in a backward pass.
+class Vjp {
+ public:
+  // What the op saves. The others are empty.
+  std::span<GpuArray> inputs, outputs;
+
+  // Whether a gradient that was asked for depends on this input's. If the op has one input, it does.
+  virtual bool needs(std::size_t input) const = 0;
+  // Of an input that is needed.
+  virtual const ArraySpec& spec(std::size_t input) const = 0;
+  // Null if no gradient has reached the output.
+  virtual const GpuArray* cotangent(std::size_t output) = 0;
+  // That gradient, or zeros. It can be taken once, so that the rule may reuse its storage.
+  virtual GpuArray take(std::size_t output) = 0;
+  GpuArray take() { return take(0); }
+  // A gradient in a broadcast shape of the input is summed to the input's own.
+  virtual void give(std::size_t input, GpuArray gradient) = 0;
+  // Gives the gradient of one slice of an input. The rest is zero, and costs nothing.
+  virtual void give_slice(std::size_t input, const raw::Slice& slice, GpuArray gradient) = 0;
+
+ protected:
+  ~Vjp() = default;
+};
+
+using Tangents = std::vector<std::optional<GpuArray>>;
+
+// An op's turn in a forward-mode pass. Its rule may return fewer tangents than outputs, and any that broadcast.
+struct Jvp {
+  Arrays inputs, outputs;  // as in Vjp
+  Tangents tangents;       // of the inputs; at least one is there
+  std::vector<ArraySpec> results;
+
+  // For an op with one float input, whose tangent is therefore there.
+  GpuArray tangent(std::size_t input) const { return tangents[input].value_or(GpuArray()); }
+};
+
+// An op's inputs under a vmap. Its rule returns the results of all the slices, stacked along axis 0.
+struct Batch {
+  Index size;
+  Arrays inputs;  // those that vary by slice are stacked along axis 0, and the others are shared
+  std::vector<bool> varies;
+
+  Shape slice_shape(std::size_t input) const;
+  // A slice's shape with the batch axis in front.
+  Shape stacked_shape(const Shape& slice) const;
+  // With the batch axis, to which a shared input is broadcast.
+  GpuArray stacked(std::size_t input) const;
+  Arrays all_stacked() const;
+  // The inputs in shapes that broadcast with each other as their slices do.
+  Arrays aligned() const;
+};
+
+using Attributes = const void*;
+
+struct Primitive {
+  Results (*run)(Attributes, Inputs);
+  void (*vjp)(Attributes, Vjp&);
+  Positions (*saves)(Attributes, Positions differentiated);
+  Results (*jvp)(Attributes, const Jvp&);
+  Results (*batch)(Attributes, const Batch&);
+  std::size_t checked_outputs;  // how many CheckFinite looks at: none if the op only moves elements
+  std::size_t attribute_bytes;
+  std::shared_ptr<const void> (*copy)(Attributes);  // null if the attributes fit into an Operation
+};
+
+// A primitive with its own copy of the attributes.
+class Operation {
+ public:
+  static constexpr std::size_t small_bytes = 64;
+
+  Operation(const Primitive& primitive, Attributes attributes);
+  const Primitive& primitive() const { return *primitive_; }
+  const Primitive* operator->() const { return primitive_; }
+  Attributes attributes() const { return large_ ? large_.get() : small_.data(); }
+  void release() { large_.reset(); }
+
+ private:
+  const Primitive* primitive_;
+  std::shared_ptr<const void> large_;
+  alignas(std::uint64_t) std::array<std::byte, small_bytes> small_;
+};
+
+Results apply(const Primitive& primitive, Attributes attributes, Inputs inputs);
+
+// The rules that follow from an op's kind.
+Results multilinear_jvp(const Primitive& primitive, Attributes attributes, const Jvp& step);
+void vjp_of(const MultiFunction& definition, Vjp& step);
+Arrays jvp_of(const MultiFunction& definition, const Jvp& step);
+Arrays batch_of(const MultiFunction& definition, const Batch& batch);
+// Whether no transform needs to see the step's own ops, so that a kernel may take it.
+bool is_first_order(Vjp& step);
+
+template <class Op>
+class RulesOf {
+  static constexpr bool is_multilinear = requires { Op::multilinear; };
+  static constexpr bool has_definition = requires { &Op::definition; };
+  static constexpr bool has_backward = requires { &Op::backward; };
+  static constexpr bool has_vjp = requires { &Op::vjp; };
+  static constexpr bool is_small = std::is_trivially_copyable_v<Op> && sizeof(Op) <= Operation::small_bytes;
+
+  static const Op& op(Attributes attributes) { return *static_cast<const Op*>(attributes); }
+  static MultiFunction definition(Attributes attributes) {
+    return [attributes](const Arrays& inputs) { return Results(op(attributes).definition(inputs)).list(); };
+  }
+
+  static Results run(Attributes attributes, Inputs inputs) { return op(attributes).run(inputs); }
+  static void vjp(Attributes attributes, Vjp& step) {
+    if constexpr (has_backward) {
+      is_first_order(step) ? op(attributes).backward(step) : vjp_of(definition(attributes), step);
+    } else if constexpr (has_vjp) {
+      op(attributes).vjp(step);
+    }
+  }
+  static Positions saves(Attributes attributes, Positions differentiated) {
+    if constexpr (requires { &Op::saves; }) return op(attributes).saves(differentiated);
+    if (is_multilinear) return std::has_single_bit(differentiated) ? all_inputs & ~differentiated : all_inputs;
+    return has_definition ? all_inputs : 0;
+  }
+  static Results jvp(Attributes attributes, const Jvp& step) {
+    if constexpr (is_multilinear) {
+      return multilinear_jvp(primitive, attributes, step);
+    } else if constexpr (requires { &Op::jvp; } || (has_vjp && !has_definition)) {
+      return op(attributes).jvp(step);
+    } else if constexpr (has_definition) {
+      return jvp_of(definition(attributes), step);
+    } else {
+      return Arrays();
+    }
+  }
+  static Results batch(Attributes attributes, const Batch& slices) {
+    if constexpr (requires { &Op::batch; }) {
+      return op(attributes).batch(slices);
+    } else {
+      return batch_of(definition(attributes), slices);
+    }
+  }
+  static std::shared_ptr<const void> copy(Attributes attributes) { return std::make_shared<Op>(op(attributes)); }
+  static constexpr std::size_t checked_outputs() {
+    if constexpr (requires { Op::checked_outputs; }) return Op::checked_outputs;
+    return 1;
+  }
+
+ public:
+  static const Primitive primitive;
+};
+
+template <class Op>
+constexpr Primitive RulesOf<Op>::primitive{.run = run,
+                                           .vjp = has_vjp || has_backward ? vjp : nullptr,
+                                           .saves = saves,
+                                           .jvp = jvp,
+                                           .batch = batch,
+                                           .checked_outputs = checked_outputs(),
+                                           .attribute_bytes = sizeof(Op),
+                                           .copy = is_small ? nullptr : copy};
+
+// Returns what the op's `run` does. The inputs may be left empty.
+template <class Op>
+auto apply_to(const Op& op, Inputs inputs) {
+  Results results = apply(RulesOf<Op>::primitive, &op, inputs);
+  if constexpr (std::is_same_v<decltype(op.run(inputs)), Arrays>) {
+    return std::move(results).list();
+  } else {
+    return std::move(results).one();
+  }
+}
+
+template <class Op, class... Each>
+auto apply_op(const Op& op, Each&&... each) {
+  std::array<GpuArray, sizeof...(Each)> inputs{std::forward<Each>(each)...};
+  return apply_to(op, inputs);
+}
+
+// Whether a tape that sees this thread's ops tracks the array.
+WEFT_EXPORT bool is_tracked(const GpuArray& x);
+inline bool is_any_tracked(std::span<const GpuArray> arrays) { return std::ranges::any_of(arrays, is_tracked); }
+
+}  // namespace weft

@@ -1,0 +1,254 @@
+// Ops with a user's own rule. The forward function runs once, unseen, and a primitive then ties the rule to its
+// results.
+#include "autodiff/marks.hpp"
+#include "autodiff/recording.hpp"
+#include "autodiff/trace.hpp"
+#include "autodiff/transforms/derivatives.hpp"
+#include "autodiff/transforms/vmap.hpp"
+#include "base/fail.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/views.hpp"
+
+namespace weft {
+namespace {
+
+using detail::Mark;
+
+// The time of a mark that tells an array of one slice's call from those of the others. It never expires.
+constexpr detail::Serial of_one_slice = UINT64_MAX;
+
+template <class Change>
+Arrays each_of(Arrays arrays, const Change& change) {
+  std::ranges::transform(arrays, arrays.begin(), change);
+  return arrays;
+}
+
+Arrays on_cpu(const Arrays& arrays) {
+  return each_of(arrays, [](const GpuArray& x) { return stop_gradient(x).to(Device::cpu()); });
+}
+
+Arrays joined(std::initializer_list<std::span<const GpuArray>> lists) {
+  Arrays all;
+  for (const auto list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+Arrays part_of(std::span<const GpuArray> arrays, std::size_t first, std::size_t count) {
+  return joined({arrays.subspan(first, count)});
+}
+
+// Calls visit(x, like) for two arrays, and then for their stacked slices, which outer tapes know in their place.
+template <class Visit>
+void at_each_level(const GpuArray& x, const GpuArray& like, const Visit& visit) {
+  visit(x, like);
+  if (raw::batched(x) != nullptr && raw::batched(like) != nullptr)
+    at_each_level(raw::batched(x)->stacked, raw::batched(like)->stacked, visit);
+}
+
+// Under vmap, a function that cannot be batched because it reads values is `for_slice`, called for each slice.
+Arrays batched_or_looped(const MultiFunction& function, const Arrays& inputs, const MultiFunction& for_slice) {
+  try {
+    return function(inputs);
+  } catch (const TapeError&) {
+    if (std::ranges::none_of(inputs, raw::batched)) throw;
+  }
+  return looped(for_slice, inputs);
+}
+
+// Passes on its first inputs. They depend on the others in ways that no tape saw, so it refuses to be differentiated.
+struct Opaque {
+  const char* name;
+  std::size_t outputs;
+
+  Arrays run(Inputs inputs) const { return each_of(part_of(inputs, 0, outputs), raw::detached); }
+  [[noreturn]] void refuse() const {
+    fail<TapeError>(
+        "{}: its rule computes outside Weft's ops, so it cannot be differentiated, as jvp and higher derivatives "
+        "need; write the rule in ops, let the forward function return what the rule needs, and read what either only "
+        "reports through stop_gradient",
+        name);
+  }
+  void vjp(Vjp& /*step*/) const { refuse(); }
+  Arrays jvp(const Jvp& /*step*/) const { refuse(); }
+  Arrays batch(const Batch& batch) const {
+    Arrays stacked = batch.all_stacked();
+    return apply_to(*this, stacked);
+  }
+  static constexpr std::size_t checked_outputs = 0;
+};
+
+// Its inputs are those of the forward function, and then that function's results, which it passes on.
+struct CustomRule {
+  const char* name;
+  Backward rule;
+  std::size_t inputs;
+  bool on_host = false;
+  bool read_values = false;  // whether the forward function read those of its inputs
+
+  Arrays run(Inputs all) const { return each_of(part_of(all, inputs, all.size() - inputs), raw::detached); }
+  static constexpr std::size_t checked_outputs = SIZE_MAX;
+  static Positions saves(Positions /*differentiated*/) { return all_inputs | first_output | later_outputs; }
+
+  void vjp(Vjp& step) const {
+    Arrays cotangents;
+    for (std::size_t i = 0; i < step.outputs.size(); ++i)
+      cotangents.push_back(step.cotangent(i) != nullptr ? step.take(i) : zeros_like(step.outputs[i]));
+    const Arrays gradients = call(joined({step.inputs.first(inputs), step.outputs, cotangents}));
+    for (std::size_t i = 0; i < inputs; ++i) {
+      if (step.needs(i)) step.give(i, checked(gradients[i], i, step.inputs[i]));
+    }
+  }
+
+  // The rule is linear in the cotangents, so its own pullback is the jvp.
+  Arrays jvp(const Jvp& step) const {
+    Tape tape;
+    const Arrays cotangents = watch_floats(tape, each_of(step.outputs, ones_like));
+    const Arrays gradients = call(joined({std::span(step.inputs).first(inputs), step.outputs, cotangents}));
+    Arrays moved, tangents;
+    for (std::size_t i = 0; i < inputs; ++i) {
+      if (const auto& tangent = step.tangents[i]) {
+        moved.push_back(checked(gradients[i], i, step.inputs[i]));
+        tangents.push_back(*tangent);
+      }
+    }
+    const Gradients found = tape.pullback(moved, tangents);
+    return each_of(cotangents, [&](const GpuArray& x) { return is_floating(x.dtype()) ? found[x] : x; });
+  }
+
+  Arrays batch(const Batch& batch) const {
+    const Backward mapped = [*this, size = batch.size](const Arrays& in, const Arrays& out, const Arrays& cotangents) {
+      const Arrays all = joined({in, out, cotangents});
+      return batch_of([this](const Arrays& slices) { return call(slices); },
+                      {size, all, std::vector(all.size(), true)});
+    };
+    Arrays stacked = batch.all_stacked();
+    return apply_to(CustomRule{name, mapped, inputs}, stacked);
+  }
+
+  GpuArray checked(const GpuArray& gradient, std::size_t position, const GpuArray& input) const {
+    if (gradient.shape() != input.shape()) {
+      fail<ShapeError>("{}: the rule returned a gradient of shape {} for input {}, of shape {}", name, gradient.shape(),
+                       position, input.shape());
+    }
+    check_result(gradient);
+    return gradient.to(input.dtype());
+  }
+
+  // The user's rule, on the inputs, the outputs and the cotangents, in one list.
+  Arrays call(const Arrays& all) const {
+    const auto on_slices = [this](const Arrays& slices) { return call_once(slices); };
+    bool has_looped = false;
+    const Arrays gradients = batched_or_looped(on_slices, all, [&](const Arrays& slice) {
+      has_looped = true;
+      return call_once(slice);
+    });
+    return has_looped ? opaque_in(gradients, all) : gradients;
+  }
+
+  Arrays call_once(const Arrays& all) const {
+    const std::size_t outputs = (all.size() - inputs) / 2;
+    const Arrays given = on_host ? on_cpu(all) : all, values = part_of(all, 0, inputs + outputs);
+    std::optional<Tracing> tracing;
+    if (read_values && !on_host && is_any_tracked(values)) tracing.emplace();
+    const raw::HostReads reads;
+    const std::uint64_t calls_before = thread_context().custom_op_calls;
+    Arrays gradients =
+        rule(part_of(given, 0, inputs), part_of(given, inputs, outputs), part_of(given, inputs + outputs, outputs));
+    if (gradients.size() != inputs)
+      fail<TapeError>("{}: the rule returned {} gradients for {} inputs", name, gradients.size(), inputs);
+    for (std::size_t i = 0; i < inputs; ++i) {
+      check_no_slice_kept(gradients[i]);
+      if (on_host || gradients[i].shape() != all[i].shape() || !is_floating(all[i].dtype())) {
+        gradients[i] = gradients[i].to(all[i].device());
+      }
+      raw::check_same_device(name, gradients[i], all[i]);
+    }
+    // No mark follows a C++ number. If the forward function made numbers of its inputs, and the rule reads neither
+    // inputs nor outputs, it probably reads those numbers. A linear op's rule calls a custom op instead.
+    const bool may_read_numbers = tracing && thread_context().custom_op_calls == calls_before &&
+                                  std::ranges::none_of(values, [&](const GpuArray& x) {
+                                    return tracing->trace().has_constant(raw::all_slices(x));
+                                  });
+    return opaque_in(gradients, on_host ? all : may_read_numbers ? joined({reads.arrays(), values}) : reads.arrays());
+  }
+
+  void check_no_slice_kept(const GpuArray& gradient) const {
+    const auto& marks = raw::provenance(raw::all_slices(gradient)).marks;
+    if (marks == nullptr || std::ranges::count(marks->list, of_one_slice, &Mark::time) == 0) return;
+    fail<TapeError>(
+        "{}: vmap called its forward function for each slice, so what that kept on the side is the last "
+        "slice's; return it as a further output",
+        name);
+  }
+
+  Arrays opaque_in(const Arrays& gradients, const Arrays& read) const {
+    if (!is_any_tracked(read)) return gradients;
+    Arrays all = joined({gradients, read});
+    return apply_to(Opaque{name, gradients.size()}, all);
+  }
+};
+
+// The tapes stay visible, but track none of the arguments. So whatever is tracked came in by another way.
+Arrays run_forward(CustomRule& op, const MultiFunction& forward, const Arrays& inputs, detail::Identity call) {
+  const Untraced untraced;
+  const Arrays arguments = each_of(inputs, [&](const GpuArray& input) {
+    GpuArray argument = stop_gradient(input);
+    at_each_level(argument, input, [&](const GpuArray& x, const GpuArray& source) {
+      if (is_tracked(source)) detail::add_marks(x, {{raw::identity(source), call, detail::next_serial(), true}});
+    });
+    return argument;
+  });
+  const auto on_all = [&](const Arrays& given) {
+    return forward(op.on_host ? each_of(given, [](const GpuArray& x) { return x.to(Device::cpu()); }) : given);
+  };
+  const auto on_slice = [&](const Arrays& slices) {
+    return on_all(each_of(slices, [&](const GpuArray& slice) {
+      GpuArray argument = stop_gradient(slice);
+      detail::add_marks(argument, {{0, call, of_one_slice, true}});
+      return argument;
+    }));
+  };
+  const raw::HostReads reads;
+  Arrays results = batched_or_looped(on_all, arguments, on_slice);
+  if (is_any_tracked(results) || is_any_tracked(reads.arrays())) {
+    fail<TapeError>(
+        "{}: the forward function reads a tracked array or a parameter that is not among its arguments, whose "
+        "gradient would be lost; pass it as an input",
+        op.name);
+  }
+  op.read_values =
+      std::ranges::any_of(reads.arrays(), [](const GpuArray& x) { return raw::provenance(x).marks != nullptr; });
+  // The results keep the marks that they took from anywhere but the arguments.
+  return each_of(results, [&](const GpuArray& result) {
+    GpuArray output = stop_gradient(op.on_host && !inputs.empty() ? result.to(inputs.front().device()) : result);
+    at_each_level(output, result, [&](const GpuArray& x, const GpuArray& source) {
+      std::vector<Mark> marks = detail::marks_from({&source, 1});
+      std::erase_if(marks, [&](const Mark& mark) { return mark.reader == call; });
+      detail::add_marks(x, std::move(marks));
+    });
+    return output;
+  });
+}
+
+Arrays run_custom(const std::string& name, const Arrays& inputs, const MultiFunction& forward, const Backward& backward,
+                  bool on_host) {
+  if (!forward || !backward) fail<ValueError>("{}: the op needs both a forward function and a rule", name);
+  const OpCall call(lasting_name(name), on_host ? Route::host : Route::kernel);
+  ++thread_context().custom_op_calls;
+  CustomRule op{call.op(), backward, inputs.size(), on_host};
+  Arrays all = joined({inputs, run_forward(op, forward, inputs, raw::fresh_identity())});
+  return apply_to(op, all);
+}
+
+}  // namespace
+
+Arrays custom_op(const std::string& name, const Arrays& inputs, const MultiFunction& forward,
+                 const Backward& backward) {
+  return run_custom(name, inputs, forward, backward, false);
+}
+
+Arrays host_op(const std::string& name, const Arrays& inputs, const MultiFunction& forward, const Backward& backward) {
+  return run_custom(name, inputs, forward, backward, true);
+}
+
+}  // namespace weft

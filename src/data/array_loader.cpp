@@ -1,0 +1,54 @@
+#include "weft/data/array_loader.hpp"
+
+#include "array/raw.hpp"
+#include "base/fail.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
+
+namespace weft {
+namespace {
+
+Index count_samples(const Arrays& arrays) {
+  if (arrays.empty()) fail<ValueError>("ArrayLoader: there are no arrays");
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (arrays[i].ndim() == 0) fail<ShapeError>("ArrayLoader: array {} has shape (), and so no rows", i);
+    if (arrays[i].size(0) != arrays[0].size(0)) {
+      fail<ShapeError>(
+          "ArrayLoader: the arrays must have as many rows, but array 0 has shape {} and array {} has shape {}",
+          arrays[0].shape(), i, arrays[i].shape());
+    }
+  }
+  return arrays[0].size(0);
+}
+
+}  // namespace
+
+ArrayLoader::ArrayLoader(const Arrays& arrays, const ArrayLoaderOptions& options)
+    : Loader("ArrayLoader", count_samples(arrays),
+             {options.batch_size, options.shuffle, options.drop_last, options.seed, options.shard}),
+      options_(options) {
+  kernels::backend(options.device);
+  for (const GpuArray& samples : arrays) arrays_.push_back(raw::detached(samples));
+}
+
+ArrayLoader::Pass ArrayLoader::start(detail::Epoch epoch) const {
+  // The whole order goes to the arrays now, so that no step uploads an index.
+  const bool in_order = !options_.shuffle && options_.shard.ranks == 1;
+  Arrays orders;
+  for (std::size_t i = 0; i < arrays_.size() && !in_order; ++i) {
+    const Device device = arrays_[i].device();
+    orders.push_back(i > 0 && orders.back().device() == device ? orders.back() : array(epoch.order, device));
+  }
+  return [arrays = arrays_, device = options_.device, orders, epoch = std::move(epoch)](Index step) {
+    const raw::Slice rows{0, epoch.start_of(step), epoch.start_of(step + 1) - epoch.start_of(step)};
+    Arrays batch;
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      const GpuArray part =
+          orders.empty() ? raw::slice(arrays[i], rows) : gather(arrays[i], raw::slice(orders[i], rows));
+      batch.push_back(raw::transfer(part, device));
+    }
+    return batch;
+  };
+}
+
+}  // namespace weft

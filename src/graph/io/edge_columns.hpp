@@ -1,0 +1,21 @@
+// Which columns of an edge list hold what.
+#pragma once
+
+#include <optional>
+
+#include "io/text/rows.hpp"
+#include "weft/graph/io/readers.hpp"
+
+namespace weft {
+
+struct EdgeColumns {
+  Index source = 0, target = 1;
+  std::optional<Index> weight = {};
+  // Whether the ids are text.
+  bool text_sources = false, text_targets = false;
+};
+
+// Finds the header too, and starts the rows.
+EdgeColumns find_edge_columns(io::Rows& rows, const EdgeListOptions& options);
+
+}  // namespace weft

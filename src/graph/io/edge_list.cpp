@@ -1,0 +1,229 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <unordered_map>
+
+#include "array/raw.hpp"
+#include "graph/io/edge_columns.hpp"
+#include "graph/io/edges.hpp"
+#include "io/text/labels.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/binary.hpp"
+
+namespace weft {
+namespace {
+
+using Ends = std::vector<std::deque<Index>*>;
+
+template <class Visit>
+void for_each_id(const Ends& ends, Visit visit) {
+  for (std::deque<Index>* list : ends) std::for_each(list->begin(), list->end(), visit);
+}
+
+// These two replace each id by its rank, and give the ids in order.
+std::vector<Index> rank_by_table(const Ends& ends, Index least, Index most) {
+  std::vector<Index> ranks(most - least + 1), ids;
+  for_each_id(ends, [&](Index id) { ranks[id - least] = 1; });
+  for (Index i = 0; i < std::ssize(ranks); ++i) {
+    if (ranks[i] == 0) continue;
+    ranks[i] = std::ssize(ids);
+    ids.push_back(least + i);
+  }
+  for_each_id(ends, [&](Index& id) { id = ranks[id - least]; });
+  return ids;
+}
+
+std::vector<Index> rank_by_hashing(const Ends& ends) {
+  std::unordered_map<Index, Index> ranks;
+  std::vector<Index> ids;
+  for_each_id(ends, [&](Index id) {
+    if (ranks.try_emplace(id).second) ids.push_back(id);
+  });
+  std::sort(ids.begin(), ids.end());
+  for (Index rank = 0; rank < std::ssize(ids); ++rank) ranks[ids[rank]] = rank;
+  for_each_id(ends, [&](Index& id) { id = ranks[id]; });
+  return ids;
+}
+
+struct Nodes {
+  GpuArray ids;
+  std::vector<std::string> names = {};
+};
+
+// Reads the ids of one kind of node, and in the end numbers them.
+class NodeIds {
+ public:
+  // `declared` is the file's own count, of the ids from 1.
+  NodeIds(bool are_text, bool are_kept, std::optional<Index> count, std::optional<Index> declared)
+      : are_text_(are_text), are_kept_(are_kept), count_(count), declared_(declared) {}
+
+  Index read(io::Rows& rows, Index column) {
+    const io::Place place = rows.place(column);
+    if (are_text_) {
+      if (rows[column].empty()) place.fail("the value is missing");
+      return labels_.add(rows[column]);
+    }
+    const Index id = rows.numbers().integer(
+        rows[column], place, "set text_ids if ids are text, or add a line that is no edge to skip_lines");
+    if (are_kept_ && id < 0) place.fail(fmt::format("the id {} is negative, so keep_ids cannot make it a node", id));
+    if (count_ && id >= *count_) place.fail(fmt::format("the id {} is out of range for {} nodes", id, *count_));
+    if (declared_ && (id < 1 || id > *declared_))
+      place.fail(fmt::format("the id {} is not from 1 to {}, as the header has it", id, *declared_));
+    least_ = std::min(least_, id);
+    if (id > most_) {
+      most_ = id;
+      line_of_most_ = place.line;
+    }
+    return id;
+  }
+
+  Nodes number(const Ends& ends, const io::Origin& origin, Device device) const {
+    const Index edges = std::ssize(*ends.front());
+    if (are_text_) {
+      io::Labels::Sorted sorted = labels_.sorted();
+      for_each_id(ends, [&](Index& id) { id = sorted.ranks[id]; });
+      return {arange(labels_.size(), DType::int64, device), std::move(sorted.names)};
+    }
+    if (count_ || (edges == 0 && !declared_)) return {arange(count_.value_or(0), DType::int64, device)};
+    if (are_kept_ || declared_) {
+      // One wrong digit must not fill the memory with nodes.
+      const Index last = declared_.value_or(most_), first = are_kept_ ? 0 : 1;
+      if (last > (Index{1} << 24) + 16 * edges) {
+        io::Place{origin, line_of_most_}.fail(fmt::format("the id {} is very large for {} edges", last, edges),
+                                              "give the number of nodes if it is right, or leave keep_ids out");
+      }
+      for_each_id(ends, [&](Index& id) { id -= first; });
+      return {arange(last + 1 - first, DType::int64, device) + first};
+    }
+    const bool is_dense = static_cast<std::uint64_t>(most_) - least_ <= static_cast<std::uint64_t>(2 * edges);
+    return {array(is_dense ? rank_by_table(ends, least_, most_) : rank_by_hashing(ends), device)};
+  }
+
+ private:
+  bool are_text_, are_kept_;
+  std::optional<Index> count_, declared_;
+  io::Labels labels_;
+  Index least_ = INT64_MAX, most_ = INT64_MIN, line_of_most_ = 0;
+};
+
+void check(const EdgeListOptions& options) {
+  if (options.columns.size() == 1 || options.columns.size() > 3) {
+    fail<ValueError>("read_edge_list: columns must give the sources, the targets and perhaps the weights, but has {}",
+                     options.columns.size());
+  }
+  if (options.keep_ids && options.text_ids)
+    fail<ValueError>("read_edge_list: keep_ids and text_ids exclude each other");
+  if (options.num_targets && !options.bipartite) fail<ValueError>("read_edge_list: num_targets needs bipartite");
+  for (const auto count : {options.num_nodes, options.num_targets}) {
+    if (count && !options.keep_ids) fail<ValueError>("read_edge_list: a number of nodes needs keep_ids");
+    if (count && *count < 0) fail<ValueError>("read_edge_list: the number of nodes must be at least 0, not {}", *count);
+  }
+}
+
+// What the comments above the rows say of them.
+struct Declared {
+  bool is_symmetric = false, is_bipartite = false;
+  Index line = 0, edges = 0, most_edges = INT64_MAX;
+  std::optional<Index> sources = {}, targets = {};
+};
+
+Declared declared_in(const io::Rows& rows) {
+  Declared declared;
+  io::Cells words(io::spaces, false);
+  const auto count = [&](Index at) {
+    return std::clamp<Index>(io::plain_integer(words[at]).value_or(-1), -1, INT64_MAX / 2);
+  };
+  Index konect_line = -1;
+  for (const io::Comment& comment : rows.survey().comments) {
+    if (words.split(comment.text) || words.size() == 0) continue;
+    const bool is_first = &comment == &rows.survey().comments.front();
+    if (is_first && io::lower_case(words[0]) == "matrixmarket") {  // its line of sizes would pass for an edge
+      io::Place{rows.origin(), comment.line}.fail("it is a Matrix Market file, which read_matrix_market reads");
+    } else if (comment.line == 2 && words[0] == "GMT") {
+      io::Place{rows.origin(), 2}.fail("it is an adjacency list of NetworkX's; convert it with write_edgelist");
+    } else if (is_first && comment.mark == '%' && words.size() <= 2 &&
+               (words[0] == "sym" || words[0] == "asym" || words[0] == "bip")) {
+      declared = {words[0] == "sym", words[0] == "bip"};
+      konect_line = comment.line;
+    } else if (comment.line == konect_line + 1 && words.size() == 3 && std::min({count(0), count(1), count(2)}) >= 0) {
+      declared = {declared.is_symmetric, declared.is_bipartite, comment.line, count(0), count(0), count(1), count(2)};
+    } else if (words.size() == 4 && words[0] == "Nodes:" && words[2] == "Edges:" && count(3) >= 0) {
+      declared = {.line = comment.line, .edges = count(3), .most_edges = 2 * count(3)};  // SNAP may list both ways
+    }
+  }
+  return declared;
+}
+
+// The text of the weight in a dict such as {'kind': 'a', 'weight': np.float64(0.5)}.
+std::optional<std::string_view> weight_in(std::string_view dict) {
+  constexpr std::string_view key = "'weight': ";
+  char quote = 0;
+  for (std::size_t at = 0, depth = 0; at < dict.size(); ++at) {
+    const char c = dict[at];
+    if (quote == 0 && depth == 1 && dict.substr(at).starts_with(key)) {
+      const std::string_view value = dict.substr(at + key.size(), dict.find_first_of(",)}", at) - at - key.size());
+      return value.starts_with("np.") ? value.substr(value.find('(') + 1) : value;
+    }
+    if (quote == 0) depth += c == '{' ? 1 : c == '}' ? -1 : 0;
+    if (c == '\\') ++at;
+    if (c == '\'' || c == '"') quote = quote == 0 ? c : quote == c ? '\0' : quote;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+EdgeList read_edge_list(const std::string& path, const EdgeListOptions& options) {
+  check(options);
+  io::Rows rows("read_edge_list", path, options.format, io::Form::list);
+  const Declared declared = declared_in(rows);
+  const bool bipartite = options.bipartite || declared.is_bipartite;
+  const EdgeColumns columns = find_edge_columns(rows, options);
+  NodeIds sources(columns.text_sources, options.keep_ids, options.num_nodes, declared.sources);
+  NodeIds other_side(columns.text_targets, options.keep_ids, options.num_targets, declared.targets);
+  NodeIds& targets = bipartite ? other_side : sources;
+  ReadEdges edges;
+  io::ArrayBuilder weights(options.dtype.value_or(DType::float64));
+  bool needs_float64 = false, has_weights = false;
+  Index count = 0;
+  for (; rows.next(); ++count) {
+    const Index source = sources.read(rows, columns.source), target = targets.read(rows, columns.target);
+    const bool is_mirrored = declared.is_symmetric && !bipartite && source != target;
+    edges.add(source, target);
+    if (is_mirrored) edges.add(target, source);
+    if (!columns.weight) continue;
+    const io::Place place = rows.place(*columns.weight);
+    const std::string_view cell = rows[*columns.weight];
+    const std::optional<std::string_view> text = io::is_dict(cell) ? weight_in(cell) : cell;
+    const io::Number weight = rows.numbers().read(text.value_or("1"), place);  // as NetworkX takes a missing one
+    for (int copies = is_mirrored ? 2 : 1; copies > 0; --copies) weights.add(weight, place);
+    has_weights |= text.has_value();
+    needs_float64 |= std::isfinite(weight.real) && std::abs(weight.real) > 0x1p24;
+  }
+  if (count < declared.edges || count > declared.most_edges) {
+    const io::Place place{rows.origin(), declared.line};
+    place.fail(fmt::format("the comment counts {} edges, but the file ends after {}", declared.edges, count),
+               place.skipping("out of date"));
+  }
+
+  EdgeList list;
+  if (has_weights || (columns.weight && count == 0)) {
+    const DType dtype = options.dtype.value_or(needs_float64 ? DType::float64 : DType::float32);
+    list.weights = raw::transfer(raw::cast(weights.finish({edges.size()}, Device::cpu()), dtype), options.device);
+  }
+  const Ends first_side = bipartite ? Ends{&edges.sources} : Ends{&edges.sources, &edges.targets};
+  Nodes nodes = sources.number(first_side, rows.origin(), options.device);
+  list.node_ids = nodes.ids;
+  list.node_names = std::move(nodes.names);
+  if (bipartite) {
+    nodes = targets.number({&edges.targets}, rows.origin(), options.device);
+    list.target_ids = nodes.ids;
+    list.target_names = std::move(nodes.names);
+    list.graph = edges.take_bipartite(list.node_ids.size(), list.target_ids.size(), options.device);
+  } else {
+    list.graph = edges.take_graph(list.node_ids.size(), options.device);
+  }
+  return list;
+}
+
+}  // namespace weft

@@ -1,0 +1,230 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <set>
+
+#include "array/raw.hpp"
+#include "graph/io/edges.hpp"
+#include "io/text/rows.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/graph/io/readers.hpp"
+
+namespace weft {
+namespace {
+
+enum class Format { coordinate, array };
+enum class Field { pattern, integer, unsigned_integer, real, real_double };
+enum class Symmetry { general, symmetric, skew, hermitian };
+
+// The banner, the sizes, and then the entries.
+class MatrixFile {
+ public:
+  MatrixFile(const char* op, const std::string& path) : lines_(op, path) {
+    read_banner();
+    read_sizes();
+  }
+
+  Format format() const { return format_; }
+  bool has_values() const { return field_ != Field::pattern || symmetry_ == Symmetry::skew; }
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
+  io::Place banner() const { return {lines_.origin(), banner_line_}; }
+
+  struct Entries {
+    ReadEdges places;
+    GpuArray values;  // on the CPU
+  };
+  // With those that symmetry implies, and without an array's zeros.
+  Entries read_entries(DType dtype) {
+    ReadEdges places;
+    io::ArrayBuilder values(dtype, field_ >= Field::real ? io::Integers::rounded : io::Integers::exact);
+    row_ = first_row(0) - 1;
+    for (Index done = 0; done < count_; ++done) {
+      if (!next_entry()) {
+        lines_.place().fail(
+            fmt::format("the file ends after {} of the {} entries that its header counts", done, count_));
+      }
+      const io::Number value = read_entry();
+      if (format_ == Format::array && value.real == 0) continue;
+      places.add(row_, column_);
+      if (has_values()) values.add(value, lines_.place());
+      if (symmetry_ == Symmetry::general || row_ == column_) continue;
+      places.add(column_, row_);
+      if (has_values()) values.add(symmetry_ == Symmetry::skew ? negated(value) : value, lines_.place());
+    }
+    if (next_entry()) {
+      lines_.place().fail(fmt::format("there are more than the {} entries that the header counts", count_));
+    }
+    if (symmetry_ != Symmetry::general && triangles_[0] && triangles_[1]) check_stored_once(places);
+    return {std::move(places), values.finish({values.size()}, Device::cpu())};
+  }
+
+ private:
+  template <class Choice>
+  Choice choice(Index position, const char* what, const std::vector<std::string>& names) const {
+    const auto found = std::find(names.begin(), names.end(), io::lower_case(words_[position]));
+    if (found != names.end()) return static_cast<Choice>(found - names.begin());
+    const std::string known = io::listed(names);
+    banner().fail(fmt::format("the {} {} is not supported, only: {}", what, io::shown(words_[position]), known));
+  }
+
+  void read_banner() {
+    while (const auto line = lines_.next()) {
+      if (io::trimmed(*line).empty()) continue;
+      if (io::trimmed(*line).starts_with('%'))
+        words_.split(line->substr(std::min(line->find_first_not_of("% \t"), line->size())));
+      break;
+    }
+    banner_line_ = lines_.place().line;
+    if (words_.size() < 5 || io::lower_case(words_[0]) != "matrixmarket") {
+      banner().fail("the file must start with a line such as '%%MatrixMarket matrix coordinate real general'");
+    }
+    choice<int>(1, "object", {"matrix"});
+    format_ = choice<Format>(2, "format", {"coordinate", "array"});
+    field_ = choice<Field>(3, "field", {"pattern", "integer", "unsigned-integer", "real", "double"});
+    symmetry_ = choice<Symmetry>(4, "symmetry", {"general", "symmetric", "skew-symmetric", "hermitian"});
+    if (field_ == Field::pattern && format_ == Format::array) banner().fail("a pattern cannot be an array");
+  }
+
+  void read_sizes() {
+    const bool is_array = format_ == Format::array;
+    std::string comment;
+    const bool has_line = next_words(lines_, words_, false, &comment);
+    // The Network Repository comments the sizes out, so that the line below them is an entry.
+    const auto are_sizes = [&](const io::Cells& words) {
+      const auto size = [&](Index at) { return io::plain_integer(words[at]); };
+      return words.size() == 3 && size(0) && size(1) && size(2) &&
+             (symmetry_ == Symmetry::general || size(0) == size(1));
+    };
+    if (io::Cells above(io::spaces, false);
+        has_line && !is_array && !are_sizes(words_) && !above.split(comment) && are_sizes(above)) {
+      first_entry_ = std::exchange(words_, above);
+    } else if (!has_line || words_.size() != (is_array ? 2 : 3)) {
+      lines_.place().fail(is_array ? "the numbers of rows and columns must follow the comments"
+                                   : "the numbers of rows, columns and entries must follow the comments");
+    }
+    const Index most = is_array ? INT32_MAX : INT64_MAX;
+    rows_ = integer(0, 0, most, "the number of rows");
+    columns_ = integer(1, 0, most, "the number of columns");
+    if (symmetry_ != Symmetry::general && rows_ != columns_) {
+      lines_.place().fail(fmt::format("a symmetric matrix must be square, not {} by {}", rows_, columns_));
+    }
+    if (!is_array) {
+      count_ = integer(2, 0, INT64_MAX, "the number of entries");
+    } else if (symmetry_ == Symmetry::general) {
+      count_ = rows_ * columns_;
+    } else {
+      count_ = rows_ * (symmetry_ == Symmetry::skew ? rows_ - 1 : rows_ + 1) / 2;
+    }
+  }
+
+  bool next_entry() {
+    if (!first_entry_) return next_words(lines_, words_);
+    words_ = *std::exchange(first_entry_, std::nullopt);
+    return true;
+  }
+
+  Index integer(Index position, Index least, Index most, const char* what) {
+    return numbers_.integer_in(least, most, what, words_[position], lines_.place());
+  }
+
+  // An array is stored column by column, and a symmetric one only below the diagonal.
+  Index first_row(Index column) const {
+    if (symmetry_ == Symmetry::general) return 0;
+    return symmetry_ == Symmetry::skew ? column + 1 : column;
+  }
+
+  io::Number read_entry() {
+    const io::Place place = lines_.place();
+    const Index fields = (format_ == Format::coordinate ? 2 : 0) + (field_ != Field::pattern ? 1 : 0);
+    // What follows a value, such as a time, has no place. What follows a pattern's entry may be a weight.
+    if (fields == 3 ? words_.size() < fields : words_.size() != fields) {
+      place.fail(fmt::format("the entry has {}, but the banner calls for {}", io::fields_of(words_.size()), fields));
+    }
+    if (format_ == Format::coordinate) {
+      row_ = integer(0, 1, rows_, "the row") - 1;
+      column_ = integer(1, 1, columns_, "the column") - 1;
+      triangles_[row_ > column_ ? 1 : 0] |= row_ != column_;
+    } else if (++row_ == rows_) {
+      row_ = first_row(++column_);
+    }
+    if (field_ == Field::pattern) return io::Number::of("1", 1);
+    const std::string_view text = words_[fields - 1];
+    const io::Number value =
+        field_ >= Field::real ? real_in(text) : io::Number::of(text, numbers_.integer(text, place));
+    if (symmetry_ == Symmetry::skew && row_ == column_ && value.real != 0) {
+      place.fail("the diagonal of a skew-symmetric matrix must be zero");
+    }
+    return value;
+  }
+
+  // Fortran writes 1.5D+02, and 1.5+102 where the exponent has three digits.
+  io::Number real_in(std::string_view text) {
+    if (io::plain_real(text)) return numbers_.read(text, lines_.place());
+    std::string spelled = io::lower_case(text);
+    if (spelled == "nan" || spelled == "-nan") return {text, std::nan("")};
+    if (const auto at = spelled.find_first_of("d+-", 1); at != std::string::npos)
+      spelled = fmt::format("{}e{}", text.substr(0, at), text.substr(spelled[at] == 'd' ? at + 1 : at));
+    const auto value = io::plain_real(spelled);
+    return value ? io::Number{text, *value, false, io::whole_number(*value)} : numbers_.read(text, lines_.place());
+  }
+
+  // A file that stores both triangles whole would have its entries doubled.
+  void check_stored_once(const ReadEdges& places) const {
+    std::set<std::pair<Index, Index>> stored;
+    for (Index i = 0; i < places.size(); i += places.sources[i] == places.targets[i] ? 1 : 2) {
+      if (places.sources[i] != places.targets[i] && stored.contains({places.targets[i], places.sources[i]}))
+        lines_.place().fail("a symmetric matrix stores an entry once, but one is on both sides of the diagonal");
+      stored.emplace(places.sources[i], places.targets[i]);
+    }
+  }
+
+  io::Number negated(io::Number value) const {
+    if (value.integer == INT64_MIN) lines_.place().fail("the value's negative does not fit int64");
+    value.real = -value.real;
+    if (value.integer) value.integer = -*value.integer;
+    return value;
+  }
+
+  io::Lines lines_;
+  io::Cells words_{io::spaces, false};
+  io::NumberReader numbers_;
+  Format format_ = Format::coordinate;
+  Field field_ = Field::real;
+  Symmetry symmetry_ = Symmetry::general;
+  Index banner_line_ = 1, rows_ = 0, columns_ = 0, count_ = 0;
+  Index row_ = 0, column_ = 0;          // of the entry that was read last
+  std::array<bool, 2> triangles_ = {};  // whether there is an entry above the diagonal, and one below
+  std::optional<io::Cells> first_entry_;
+};
+
+}  // namespace
+
+FeaturedGraph read_matrix_market(const std::string& path, DType dtype, Device device) {
+  MatrixFile file("read_matrix_market", path);
+  MatrixFile::Entries entries = file.read_entries(dtype);
+  Fields edge_fields;
+  if (file.has_values()) edge_fields["weight"] = raw::transfer(entries.values, device);
+  const Graph graph = file.rows() == file.columns()
+                          ? entries.places.take_graph(file.rows(), device)
+                          : entries.places.take_bipartite(file.rows(), file.columns(), device);
+  return {graph, {}, edge_fields};
+}
+
+GpuArray read_matrix_market_array(const std::string& path, DType dtype, Device device) {
+  MatrixFile file("read_matrix_market_array", path);
+  if (file.format() != Format::array) file.banner().fail("the format is coordinate, which read_matrix_market reads");
+  const MatrixFile::Entries entries = file.read_entries(dtype);
+  const GpuArray matrix = zeros({file.rows(), file.columns()}, dtype, Device::cpu());
+  const Index bytes = element_size(dtype);
+  for (Index i = 0; i < entries.places.size(); ++i) {
+    const Index at = entries.places.sources[i] * file.columns() + entries.places.targets[i];
+    std::memcpy(raw::data<std::byte>(matrix) + at * bytes, raw::data<std::byte>(entries.values) + i * bytes, bytes);
+  }
+  raw::set_bounds(matrix, raw::host_bounds(raw::data(matrix), matrix.size(), dtype));
+  return raw::transfer(matrix, device);
+}
+
+}  // namespace weft

@@ -1,0 +1,251 @@
+#include "graph/sampling/sampler.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <sstream>
+#include <utility>
+
+#include "array/random_stream.hpp"
+#include "array/raw.hpp"
+#include "base/fail.hpp"
+#include "graph/host_edges.hpp"
+#include "graph/random_words.hpp"
+#include "graph/sampling/numbering.hpp"
+#include "graph/topology.hpp"
+#include "kernels/cpu/parallel.hpp"
+#include "weft/array/creation.hpp"
+
+namespace weft {
+namespace {
+
+using detail::Sampler;
+
+const char* const sampler_op = "NeighborSampler";
+
+// For the start of a message.
+std::string owner_of(const EdgeType& type) {
+  std::ostringstream owner;
+  owner << sampler_op;
+  if (type != EdgeType()) owner << ", relation " << type;
+  return owner.str();
+}
+
+void check_fanouts(const std::string& owner, const std::vector<Index>& fanouts, std::size_t hops) {
+  if (hops == 0) fail<ValueError>("{}: fanouts is empty, but needs an entry for each graph layer", owner);
+  if (fanouts.size() != hops) fail<ValueError>("{}: there are {} hops, but {} fan-outs", owner, hops, fanouts.size());
+  for (const Index fanout : fanouts) {
+    if (fanout < -1) fail<ValueError>("{}: a fan-out must be at least 0, or -1 for all, not {}", owner, fanout);
+  }
+}
+
+template <class Value>
+std::optional<Value> entry_of(const std::map<EdgeType, Value>& entries, const EdgeType& type) {
+  return entries.contains(type) ? std::optional(entries.at(type)) : std::nullopt;
+}
+
+// Turns the sources' ids into places. A loop stays a loop also at the second copy of a seed.
+void renumber(const DrawnEdges& edges, Numbering& numbering, bool joins_one_type) {
+  constexpr Index edges_ahead = 16;
+  Id* sources = raw::data<Id>(edges.sources);
+  const Id* places = raw::data<Id>(edges.places);
+  for (Index i = 0, count = edges.sources.size(); i < count; ++i) {
+    if (i + edges_ahead < count) numbering.expect(sources[i + edges_ahead]);
+    const bool is_loop = joins_one_type && sources[i] == numbering.node_at(places[i]);
+    sources[i] = is_loop ? places[i] : numbering.number(sources[i]);
+  }
+}
+
+// Whether the edges, as a multiset, are their own reverses. Sums of their hashes tell that without sorting them.
+bool is_undirected(const Graph& graph) {
+  struct Answer {
+    std::once_flag found;
+    bool holds = false;
+  };
+  auto& answer = topology_of(graph).memo<Answer>();
+  std::call_once(answer.found, [&] {
+    const Endpoints& edges = topology_of(graph).edges();
+    const Id *sources = raw::data<Id>(edges.sources), *targets = raw::data<Id>(edges.targets);
+    const auto hash = [](std::uint64_t a, std::uint64_t b) {
+      return kernels::long_word(kernels::philox({a, b}, 0), 0);
+    };
+    std::uint64_t difference = 0;
+    for (Index i = 0; i < graph.num_edges(); ++i)
+      difference += hash(sources[i], targets[i]) - hash(targets[i], sources[i]);
+    answer.holds = difference == 0;
+  });
+  return answer.holds;
+}
+
+// Adds the first `count` of these edges.
+void exclude(std::vector<ExcludedEdge>& excluded, const std::vector<Id>& places, const std::vector<Id>& sources,
+             Index count) {
+  for (Index i = 0; i < count; ++i) excluded.push_back({places[i], sources[i]});
+  std::sort(excluded.begin(), excluded.end());
+}
+
+}  // namespace
+
+detail::NodePairs::NodePairs(const EdgeSeeds& seeds) {
+  const auto sources = seeds.sources.to_vector<Index>(), targets = seeds.targets.to_vector<Index>();
+  for (std::size_t i = 0; i < sources.size(); ++i) sorted_.emplace_back(sources[i], targets[i]);
+  std::sort(sorted_.begin(), sorted_.end());
+}
+
+Sampler::Sampler(const HeteroGraph& graph, const HeteroSamplerOptions& options)
+    : graph_(graph), hops_(options.fanouts.size()), replace_(options.replace) {
+  check_fanouts(sampler_op, options.fanouts, hops_);
+  for (const auto& entry : options.edge_weights) graph.graph(entry.first);
+  for (const auto& [type, fanouts] : options.relation_fanouts) {
+    graph.graph(type);
+    check_fanouts(owner_of(type), fanouts, hops_);
+  }
+  for (const auto& [type, nodes] : graph.node_sets()) {
+    if (nodes.count > std::numeric_limits<Id>::max()) {
+      fail<ValueError>("{}: sampling takes under 2^31 nodes of a type, not {}", sampler_op, nodes.count);
+    }
+  }
+  for (const auto& [type, edges] : graph.edge_sets()) {
+    relations_.emplace(type, Relation{InNeighbors(owner_of(type), edges.graph, entry_of(options.edge_weights, type)),
+                                      entry_of(options.relation_fanouts, type).value_or(options.fanouts)});
+  }
+}
+
+GpuArray Sampler::ids_of(const std::string& type, const std::vector<Id>& nodes) const {
+  GpuArray ids = raw::empty(sampler_op, {nodes.size()}, DType::int64, Device::cpu());
+  std::copy(nodes.begin(), nodes.end(), raw::data<Index>(ids));
+  raw::set_bounds(ids, raw::Bounds{0, count_of(type) - 1});
+  return ids;
+}
+
+HeteroBlock Sampler::hop(std::size_t number, Nodes& nodes, const Exclusions& excluded) const {
+  std::map<EdgeType, DrawnEdges> drawn;
+  std::map<std::string, Index> target_counts;
+  for (const auto& [type, relation] : relations_) {
+    Draw draw{.fanout = relation.fanouts[number], .replace = replace_, .key = next_random_key()};
+    if (excluded.contains(type)) draw.excluded = excluded.at(type);
+    drawn.emplace(type, relation.neighbors.draw(nodes[type.target], draw));
+    target_counts[type.target] = std::ssize(nodes[type.target]);
+  }
+
+  HeteroBlock block;
+  for (const auto& [node_type, set] : graph_.node_sets()) {
+    Index met = 0;
+    for (const auto& [type, edges] : drawn) met += type.source == node_type ? edges.sources.size() : 0;
+    Numbering numbering(set.count, std::move(nodes[node_type]), met);
+    for (const auto& [type, edges] : drawn) {
+      if (type.source == node_type) renumber(edges, numbering, type.target == node_type);
+    }
+    nodes[node_type] = numbering.nodes();
+    block.source_ids[node_type] = ids_of(node_type, nodes[node_type]);
+  }
+
+  for (const auto& [type, edges] : drawn) {
+    const Index sources = std::ssize(nodes[type.source]);
+    raw::set_bounds(edges.sources, raw::Bounds{0, sources - 1});
+    block.graphs[type] = with_two_kinds(
+        Graph::bipartite(sources, target_counts[type.target], edges.sources, edges.places), type.source != type.target);
+    block.edge_ids[type] = edges.edge_ids;
+  }
+  return block;
+}
+
+HeteroMiniBatch Sampler::from(Nodes nodes, const Exclusions& excluded) const {
+  HeteroMiniBatch batch;
+  for (const auto& [type, seeds] : nodes) batch.seeds[type] = ids_of(type, seeds);
+  batch.blocks.resize(hops_);
+  // The seeds keep their places in every hop, so the same exclusions serve them all.
+  for (std::size_t number = 0; number < hops_; ++number)
+    batch.blocks[hops_ - 1 - number] = hop(number, nodes, excluded);
+  return batch;
+}
+
+HeteroMiniBatch Sampler::from_nodes(const Fields& seeds) const {
+  Nodes nodes;
+  for (const auto& [type, ids] : seeds) {
+    check_seeds(sampler_op, graph_, NodeType{type}, ids);
+    nodes[type] = ids.to_vector<Id>();
+  }
+  return from(std::move(nodes), {});
+}
+
+void Sampler::add_negatives(const EdgeType& type, const EdgeSeeds& seeds, std::vector<Id>& sources,
+                            std::vector<Id>& targets) const {
+  constexpr int attempts = 64;
+  constexpr Id none = -1;
+  const Index each = seeds.negatives, pairs = std::ssize(sources), candidates = count_of(type.target);
+  if (pairs > 0 && each > std::numeric_limits<Id>::max() / pairs) {
+    fail<ValueError>("{}: {} negatives for each of {} seeds make 2^31 or more in a batch", sampler_op, each, pairs);
+  }
+  const InNeighbors& neighbors = relations_.at(type).neighbors;
+  const detail::NodePairs of_batch(seeds);
+  const auto is_seed = [&](Id source, Id target) {
+    return of_batch.contains(source, target) || (seeds.all_pairs && seeds.all_pairs->contains(source, target));
+  };
+  const bool one_type = type.source == type.target,
+             has_reverses = one_type && each > 0 && is_undirected(graph_.graph(type));
+  const auto is_negative = [&](Index pair, Id target) {
+    const Id source = sources[pair];
+    if (is_seed(source, target) || (one_type && target == source) || (has_reverses && is_seed(target, source)))
+      return false;
+    const auto edges = neighbors.into(target);
+    return std::none_of(edges.begin(), edges.end(), [&](InNeighbors::Edge edge) { return edge.source == source; });
+  };
+
+  const kernels::RandomKey key = next_random_key();
+  std::vector<Id> found(pairs * each, none);
+  kernels::cpu::parallel_for(pairs * each, attempts, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      RandomWords random(key, i);
+      for (int attempt = 0; attempt < attempts && found[i] == none; ++attempt) {
+        if (const Id target = random.below(candidates); is_negative(i / each, target)) found[i] = target;
+      }
+    }
+  });
+  for (Index i = 0; i < pairs * each; ++i) {
+    if (found[i] == none) continue;
+    sources.push_back(sources[i / each]);
+    targets.push_back(found[i]);
+  }
+}
+
+HeteroMiniBatch Sampler::from_edges(const EdgeType& type, const EdgeSeeds& seeds) const {
+  check_seeds(sampler_op, graph_, type, seeds);
+  const Index pairs = seeds.sources.size();
+  std::vector<Id> sources = seeds.sources.to_vector<Id>(), targets = seeds.targets.to_vector<Id>();
+  add_negatives(type, seeds, sources, targets);
+
+  Nodes nodes;
+  const auto places_of = [&](const std::string& node_type, std::vector<Id> ends) {
+    Numbering numbering(count_of(node_type), std::move(nodes[node_type]), std::ssize(ends));
+    for (Id& end : ends) end = numbering.number(end);
+    nodes[node_type] = numbering.nodes();
+    return ends;
+  };
+  const std::vector<Id> source_places = places_of(type.source, sources),
+                        target_places = places_of(type.target, targets);
+
+  Exclusions excluded;
+  if (seeds.exclude != Exclude::nothing) exclude(excluded[type], target_places, sources, pairs);
+  for (const auto& entry : relations_) {
+    const EdgeType& other = entry.first;
+    if (seeds.exclude != Exclude::seeds_and_reverses || other.source != type.target || other.target != type.source)
+      continue;
+    if (seeds.reverse_relation && other != *seeds.reverse_relation && other != type) continue;
+    exclude(excluded[other], source_places, targets, pairs);
+    // Within one node type, the reversed relation also mirrors each pair's reverse.
+    if (type.source == type.target && (other == reverse_of(type) || type == reverse_of(other)))
+      exclude(excluded[other], target_places, sources, pairs);
+  }
+
+  HeteroMiniBatch batch = from(nodes, excluded);
+  std::vector<float> labels(sources.size());
+  std::fill_n(labels.begin(), pairs, 1.0F);
+  const Device cpu = Device::cpu();
+  const Graph links = Graph::bipartite(std::ssize(nodes[type.source]), std::ssize(nodes[type.target]),
+                                       array(source_places, cpu), array(target_places, cpu));
+  batch.links = {with_two_kinds(links, type.source != type.target), array(labels, cpu), seeds.fields};
+  return batch;
+}
+
+}  // namespace weft

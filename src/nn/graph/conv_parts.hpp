@@ -1,0 +1,87 @@
+// What the graph convolutions share. `layer` names the caller in errors.
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "array/raw.hpp"
+#include "base/fail.hpp"
+#include "graph/topology.hpp"
+#include "nn/graph/graph_layer.hpp"
+#include "nn/init.hpp"
+#include "weft/autodiff/ops/matmul.hpp"
+#include "weft/autodiff/ops/views.hpp"
+
+namespace weft::nn {
+
+// The number of nodes, for a layer that has no bipartite form.
+inline Index nodes_of(const char* layer, const Graph& graph) {
+  if (graph.is_bipartite()) {
+    fail<ValueError>(
+        "{}: the graph has {} sources and {} targets, but this layer takes no bipartite graph or sampled "
+        "block; SAGEConv does",
+        layer, graph.num_sources(), graph.num_targets());
+  }
+  return graph.num_nodes();
+}
+
+// The width of the targets' features, from the option target_in.
+inline Index target_width(const char* layer, Index in, Index target_in) {
+  return at_least(0, layer, "target_in", target_in) == 0 ? in : target_in;
+}
+
+// For a layer that adds or subtracts the two sides, and leaves their width to its network.
+inline void check_alike_sides(const char* layer, const Graph& graph, const NodePair& x) {
+  if (x.source.ndim() != 2) {
+    fail<ShapeError>("{}: the features have shape {}, but must be a matrix", layer, x.source.shape());
+  }
+  check_sides(layer, graph, x, x.source.size(1), x.source.size(1));
+}
+
+// `x` in the dtype in which it meets `weight`. Integers must not be added up in their own, where they could wrap.
+inline GpuArray promoted(const char* layer, const GpuArray& x, const GpuArray& weight) {
+  raw::check_same_device(layer, x, weight);
+  return x.to(promote_types(x.dtype(), weight.dtype()));
+}
+
+inline GpuArray checked_edge_weights(const char* layer, const Graph& graph, const GpuArray& edge_weights,
+                                     const GpuArray& weight) {
+  if (edge_weights.shape() != Shape{graph.num_edges()}) {
+    fail<ShapeError>("{}: the edge weights have shape {}, but must be a vector with one for each of the {} edges",
+                     layer, edge_weights.shape(), graph.num_edges());
+  }
+  return promoted(layer, edge_weights, weight);
+}
+
+// aggregation(x) * weight^T, for an aggregation that is linear, so that the product may as well come first. It does if
+// that is less work: narrower rows save on each edge, but a sampled block has many more sources than targets.
+template <class Aggregation>
+GpuArray aggregated_product(const Graph& graph, const GpuArray& x, const GpuArray& weight,
+                            const Aggregation& aggregation) {
+  constexpr double multiplies_per_fetch = 16;
+  const auto work = [&](Index rows, Index width) {
+    return static_cast<double>(rows) * static_cast<double>(weight.size()) +
+           multiplies_per_fetch * static_cast<double>(graph.num_edges()) * static_cast<double>(width);
+  };
+  if (work(graph.num_sources(), weight.size(0)) < work(graph.num_targets(), weight.size(1))) {
+    return aggregation(matmul(x, transpose(weight)));
+  }
+  return matmul(aggregation(x), transpose(weight));
+}
+
+// make(), which depends on the graph and the key alone. Each caller's last result is kept for as long as the graph.
+template <class Key, class Make>
+auto remembered(const Graph& graph, const Key& key, const Make& make) {
+  struct Slot {
+    std::mutex mutex;
+    std::optional<std::pair<Key, std::invoke_result_t<Make>>> last;
+  };
+  Slot& slot = topology_of(graph).memo<Slot>();
+  const std::lock_guard lock(slot.mutex);
+  if (!slot.last || slot.last->first != key) slot.last.emplace(key, make());
+  return slot.last->second;
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,43 @@
+#include "weft/nn/graph/gcn_conv.hpp"
+
+#include "nn/graph/conv_parts.hpp"
+#include "nn/graph/propagation.hpp"
+#include "weft/array/creation.hpp"
+
+namespace weft::nn {
+namespace {
+
+const char* const gcn_name = "GCNConv";
+
+}  // namespace
+
+GCNConv::GCNConv(Index in, Index out, const GCNOptions& options)
+    : options_(options), in_(at_least(1, gcn_name, "in", in)) {
+  at_least(1, gcn_name, "out", out);
+  if (!options.normalize && options.add_self_loops.value_or(false)) {
+    fail<ValueError>("{}: add_self_loops needs normalize; add the loops to the graph instead", gcn_name);
+  }
+  if (options.bias) bias_ = add_parameter("bias", zeros({out}));
+  weight_ = add("lin", Projection(in, out)).weight;
+}
+
+GpuArray GCNConv::operator()(const Graph& graph, const GpuArray& x) const { return run(graph, x, nullptr); }
+
+GpuArray GCNConv::operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights) const {
+  return run(graph, x, &edge_weights);
+}
+
+GpuArray GCNConv::run(const Graph& graph, const GpuArray& x, const GpuArray* edge_weights) const {
+  check_features(gcn_name, "node", x, graph.num_sources(), in_);
+  const GpuArray weight = *weight_;
+  const GpuArray features = promoted(gcn_name, x, weight);
+  return convolve({gcn_name, graph, edge_weights, options_, features}, features);
+}
+
+GpuArray GCNConv::convolve(const weft::detail::Propagation& propagation, const GpuArray& x) const {
+  GpuArray y = aggregated_product(propagation.graph(), x, *weight_, propagation);
+  if (bias_) y += *bias_;
+  return y;
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,27 @@
+// What GATConv and GATv2Conv are handed by their base, once it has checked their inputs.
+#pragma once
+
+#include "autodiff/ops/dropout_mask.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
+
+namespace weft::nn {
+
+struct GraphAttention::Call {
+  struct Edges {
+    GpuArray features, weight;  // the caller's, and lin_edge.weight
+  };
+
+  const Graph& given;
+  Graph attended;  // with any self loops
+  NodePair x;
+  bool targets_are_sources;  // whether x.target is the first rows of x.source
+  std::optional<Edges> edges;
+  DropoutMask dropout;
+  bool wants_attention;
+
+  // From a row for each edge of `given` to one for each of `attended`, which has self loops. A loop gets `fill`, or
+  // else the mean of its node's other incoming rows.
+  GpuArray with_loop_rows(const GpuArray& rows, const std::optional<GpuArray>& fill) const;
+};
+
+}  // namespace weft::nn

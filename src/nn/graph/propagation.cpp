@@ -1,0 +1,69 @@
+#include "nn/graph/propagation.hpp"
+
+#include "nn/graph/conv_parts.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/unary.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
+
+namespace weft {
+namespace {
+
+// For each edge of with_self_loops(graph), the edge whose weight it takes, or num_edges() for a loop that is new.
+GpuArray weight_origins(const Graph& graph) {
+  const Graph on_host = graph.to(Device::cpu());
+  const GpuArray loops = nonzero(on_host.sources() == on_host.targets());
+  const GpuArray after_last = scatter(loops + 1, gather(on_host.targets(), loops), graph.num_nodes(), Reduce::max);
+  return vcat({topology_of(graph).edges_without_loops(), where(after_last == 0, graph.num_edges(), after_last - 1)});
+}
+
+GpuArray with_loop_weights(const Graph& graph, const GpuArray& weights, double new_loop) {
+  const GpuArray origins =
+      nn::remembered(graph, weights.device(), [&] { return weight_origins(graph).to(weights.device()); });
+  return gather(vcat({weights, full({1}, new_loop, weights.dtype(), weights.device())}), origins);
+}
+
+// A degree of 0 gives 0, with a gradient of 0.
+GpuArray scales_of(const GpuArray& degrees) {
+  const GpuArray is_zero = degrees == 0;
+  return unsqueeze(where(is_zero, 0, rsqrt(where(is_zero, 1, degrees))), 1);
+}
+
+void check_degrees(const char* layer, const GpuArray& degrees) {
+  const GpuArray all = flatten(raw::detached(raw::all_slices(degrees))), negative = nonzero(all < 0);
+  if (negative.size() == 0) return;
+  const auto node = select(negative, 0, 0).item<Index>();
+  fail<ValueError>("{}: the edge weights into node {} add up to {}, but a degree must not be negative", layer,
+                   node % degrees.size(), select(all, 0, node).item<double>());
+}
+
+}  // namespace
+
+detail::Propagation::Propagation(const char* layer, const Graph& graph, const GpuArray* edge_weights,
+                                 const nn::GCNOptions& options, const GpuArray& x)
+    : graph_(graph) {
+  if (edge_weights != nullptr) edge_weights_ = nn::checked_edge_weights(layer, graph, *edge_weights, x);
+  if (!options.normalize) return;
+  nn::nodes_of(layer, graph);
+  if (options.add_self_loops.value_or(true)) {
+    graph_ = with_self_loops(graph);
+    if (edge_weights_) edge_weights_ = with_loop_weights(graph, *edge_weights_, options.improved ? 2 : 1);
+  }
+  if (edge_weights_) {
+    const GpuArray degrees = aggregate_edges(graph_, *edge_weights_);
+    check_degrees(layer, degrees);
+    scales_ = scales_of(degrees);
+  } else {
+    scales_ = nn::remembered(graph_, std::pair(x.device(), x.dtype()),
+                             [&] { return scales_of(in_degrees(graph_.to(x.device())).to(x.dtype())); });
+  }
+}
+
+GpuArray detail::Propagation::operator()(const GpuArray& x) const {
+  const auto add_up = [&](const GpuArray& rows) {
+    return edge_weights_ ? aggregate(graph_, rows, *edge_weights_) : aggregate(graph_, rows);
+  };
+  return scales_ ? add_up(x * *scales_) * *scales_ : add_up(x);
+}
+
+}  // namespace weft

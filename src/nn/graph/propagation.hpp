@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/nn/graph/gcn_conv.hpp"
+
+namespace weft {
+
+// The matrix by which a GCN mixes its nodes, D^-1/2 (A + I) D^-1/2, kept as its factors. Scaling the rows twice
+// is quicker than fetching a weight for each edge.
+class detail::Propagation {
+ public:
+  // It works on the device and in the dtype of `x`. `layer` names the caller in errors.
+  Propagation(const char* layer, const Graph& graph, const GpuArray* edge_weights, const nn::GCNOptions& options,
+              const GpuArray& x);
+
+  const Graph& graph() const { return graph_; }
+  GpuArray operator()(const GpuArray& x) const;
+
+ private:
+  Graph graph_;
+  std::optional<GpuArray> edge_weights_;
+  std::optional<GpuArray> scales_;  // D^-1/2, as a column
+};
+
+}  // namespace weft

@@ -1,0 +1,120 @@
+#include "weft/nn/layers/normalization.hpp"
+
+#include "array/raw.hpp"
+#include "autodiff/ops/layers/normalize_rows.hpp"
+#include "autodiff/ops/sums.hpp"
+#include "base/shapes.hpp"
+#include "nn/init.hpp"
+#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/logic.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
+#include "weft/autodiff/ops/unary.hpp"
+#include "weft/autodiff/ops/views.hpp"
+#include "weft/autodiff/tape.hpp"
+
+namespace weft::nn {
+namespace {
+
+void check_eps(const char* layer, double eps) {
+  if (!std::isfinite(eps) || eps < 0) fail<ValueError>("{}: eps must be finite and at least 0, not {}", layer, eps);
+}
+
+void check_floating(const char* layer, const GpuArray& x) {
+  if (!is_floating(x.dtype())) fail<DTypeError>("{}: the input must be float32 or float64, not {}", layer, x.dtype());
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options) : shape_(shape), eps_(options.eps) {
+  check_eps("LayerNorm", options.eps);
+  at_least(1, "LayerNorm", "the number of axes", shape.ndim());
+  for (const Index extent : shape) at_least(0, "LayerNorm", "an extent", extent);
+  checked_size("LayerNorm", shape);
+  if (options.affine) weight_ = add_parameter("weight", ones(shape));
+  if (options.affine && options.bias) bias_ = add_parameter("bias", zeros(shape));
+}
+
+LayerNorm::LayerNorm(Index width, const LayerNormOptions& options) : LayerNorm(Shape::vector(width), options) {}
+
+GpuArray LayerNorm::operator()(const GpuArray& x) const {
+  check_floating("LayerNorm", x);
+  const int leading = x.ndim() - shape_.ndim();
+  if (leading < 0 || x.shape().part(leading, x.ndim()) != shape_) {
+    fail<ShapeError>("LayerNorm: the input has shape {}, but must end in {}", x.shape(), shape_);
+  }
+  Arrays inputs{reshape(x, {size_of(x.shape().part(0, leading)), size_of(shape_)})};
+  if (weight_) inputs.push_back(flatten(*weight_));
+  if (bias_) inputs.push_back(flatten(*bias_));
+  raw::check_same_device("LayerNorm", x, inputs.back());
+  DType dtype = x.dtype();
+  for (const GpuArray& input : inputs) dtype = promote_types(dtype, input.dtype());
+  for (GpuArray& input : inputs) input = input.to(dtype);
+  return reshape(normalize_rows(inputs, eps_), x.shape());
+}
+
+BatchNorm::BatchNorm(Index channels, const BatchNormOptions& options)
+    : channels_(at_least(0, "BatchNorm", "channels", channels)), options_(options) {
+  check_eps("BatchNorm", options.eps);
+  if (options.momentum && !(*options.momentum >= 0 && *options.momentum <= 1)) {
+    fail<ValueError>("BatchNorm: momentum must be from 0 to 1, not {}", *options.momentum);
+  }
+  if (options.affine) {
+    weight_ = add_parameter("weight", ones({channels}));
+    bias_ = add_parameter("bias", zeros({channels}));
+  }
+  if (!options.track_running_stats) return;
+  running_ = Running{add_buffer("running_mean", zeros({channels})), add_buffer("running_var", ones({channels})),
+                     add_buffer("num_batches_tracked", zeros({}, DType::int64))};
+}
+
+// From a batch with `count` values in each channel. The running variance is the unbiased one. A batch whose statistics
+// are not finite is left out, since they would stay in the running ones for good.
+void BatchNorm::update_running(const GpuArray& mean, const GpuArray& variance, Index count) const {
+  const NoTape constants;
+  const double unbiasing = static_cast<double>(count) / static_cast<double>(count - 1);
+  const GpuArray unbiased = (variance * unbiasing).to(running_->variance.value().dtype());
+  const GpuArray counts = all(isfinite(unbiased)), batches = running_->batches.value() + counts;
+  const auto blended = [&](const GpuArray& before, const GpuArray& now) {
+    GpuArray change = where(counts, flatten(now) - before, 0);
+    return before +
+           (options_.momentum ? std::move(change) * *options_.momentum : std::move(change) / maximum(batches, 1));
+  };
+  running_->mean.assign(blended(running_->mean, mean));
+  running_->variance.assign(blended(running_->variance, unbiased));
+  running_->batches.assign(batches);
+}
+
+GpuArray BatchNorm::operator()(const GpuArray& x) const {
+  check_floating("BatchNorm", x);
+  if (x.ndim() < 2 || x.size(1) != channels_) {
+    fail<ShapeError>("BatchNorm: the input has shape {}, but must be (batch, {}, ...)", x.shape(), channels_);
+  }
+  const Index positions = size_of(x.shape().part(2, x.ndim())), count = x.size(0) * positions;
+  const auto by_channel = [&](const GpuArray& vector) {
+    raw::check_same_device("BatchNorm", x, vector);
+    return reshape(vector, {channels_, 1});
+  };
+
+  GpuArray y = reshape(x, {x.size(0), channels_, positions}), scale;
+  if (running_ && !training()) {
+    y = std::move(y) - by_channel(running_->mean);
+    scale = rsqrt(by_channel(running_->variance) + options_.eps);
+  } else if (count == 0) {
+    scale = ones({channels_, 1}, x.dtype(), x.device());  // rather than NaN, which would reach the weight's gradient
+  } else if (count == 1) {
+    fail<ValueError>("BatchNorm: statistics need more than one value in each channel, but the input has shape {}",
+                     x.shape());
+  } else {
+    Moments moments = moments_of(y, {0, 2}, options_.eps);
+    y = std::move(moments.deviations);
+    scale = moments.scale;
+    if (running_) {
+      raw::check_same_device("BatchNorm", x, running_->mean);
+      update_running(moments.mean, moments.variance, count);
+    }
+  }
+  y = weight_ ? std::move(y) * (scale * by_channel(*weight_)) + by_channel(*bias_) : std::move(y) * scale;
+  return reshape(y, x.shape());
+}
+
+}  // namespace weft::nn

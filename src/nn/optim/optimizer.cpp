@@ -1,0 +1,190 @@
+#include "weft/nn/optim/optimizer.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "array/raw.hpp"
+#include "autodiff/op_call.hpp"
+#include "autodiff/state.hpp"
+#include "nn/optim/optimizer_access.hpp"
+#include "nn/state_check.hpp"
+#include "weft/array/creation.hpp"
+
+namespace weft::nn {
+
+Optimizer::Optimizer(const weft::detail::OptimizerRule& rule, const Parameters& parameters, double lr,
+                     double weight_decay)
+    : name_(rule.name), rule_(std::make_shared<weft::detail::OptimizerRule>(rule)) {
+  if (parameters.empty()) fail<ValueError>("{}: there are no parameters to optimise", name_);
+  add_group(parameters, {lr, weight_decay});
+}
+
+Index Optimizer::add_group(const Parameters& parameters, const GroupOptions& options) {
+  if (rule_ == nullptr) fail<ValueError>("{}: this optimiser was moved from", name_);
+  const Group group{options.lr ? *options.lr : groups_.front().lr,
+                    options.weight_decay ? *options.weight_decay : groups_.front().weight_decay};
+  check_option(name_, "lr", group.lr);
+  check_option(name_, "weight_decay", group.weight_decay);
+  std::unordered_set<const GpuArray*> taken, added;
+  for (const Entry& entry : entries_) taken.insert(&stored_value(entry.parameter));
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (taken.contains(&stored_value(parameters[i]))) {
+      fail<ValueError>("{}: parameter {} of the new group is in another group already", name_, i);
+    }
+  }
+  const Index number = std::ssize(groups_);
+  groups_.push_back(group);
+  for (const Parameter& parameter : parameters) {
+    if (added.insert(&stored_value(parameter)).second) entries_.push_back({parameter, number});
+  }
+  return number;
+}
+
+Parameters Optimizer::parameters() const {
+  Parameters parameters;
+  for (const Entry& entry : entries_) parameters.push_back(entry.parameter);
+  return parameters;
+}
+
+void Optimizer::check_group(Index group) const {
+  if (group < 0 || group >= std::ssize(groups_)) {
+    fail<IndexError>("{}: group {} is out of range for {} groups", name_, group, groups_.size());
+  }
+}
+
+double Optimizer::lr(Index group) const {
+  check_group(group);
+  return groups_[group].lr;
+}
+
+void Optimizer::set_lr(double lr) {
+  for (Index group = 0; group < std::ssize(groups_); ++group) set_lr(lr, group);
+}
+
+void Optimizer::set_lr(double lr, Index group) {
+  check_group(group);
+  check_option(name_, "lr", lr);
+  groups_[group].lr = lr;
+}
+
+void Optimizer::set_lr_factor(double factor) {
+  check_option(name_, "the factor of lr", factor);
+  lr_factor_ = factor;
+}
+
+void Optimizer::step(const Gradients& gradients) {
+  if (const int tapes = recording_tapes(); tapes > 0) {
+    fail<TapeError>(
+        "{}: cannot step while {} tape(s) are still recording; end their scope first, or call stop_all_tapes() if one "
+        "was abandoned",
+        name_, tapes);
+  }
+  const auto has_gradient = [&](const Entry& entry) { return gradients.contains(entry.parameter); };
+  if (std::none_of(entries_.begin(), entries_.end(), has_gradient)) {
+    fail<TapeError>(
+        "{}: the gradients hold none of this optimiser's parameters; compute the loss from its model, inside the "
+        "tape's scope, and leave some of them unfrozen",
+        name_);
+  }
+  const OpCall call(rule_->op);
+  if (!results_are_checked()) return update(gradients);
+
+  // CheckFinite can refuse a step only after it is taken. Arrays that are held here are copied rather than overwritten.
+  std::vector<Entry> entries = entries_;
+  Arrays values;
+  for (const Entry& entry : entries_) values.push_back(stored_value(entry.parameter));
+  try {
+    update(gradients);
+    for (const Entry& entry : entries_) {
+      if (has_gradient(entry)) check_result(stored_value(entry.parameter));
+    }
+  } catch (...) {
+    entries_ = std::move(entries);
+    for (std::size_t i = 0; i < values.size(); ++i) stored_value(entries_[i].parameter) = values[i];
+    throw;
+  }
+}
+
+// All that can fail comes before the first write.
+void Optimizer::update(const Gradients& gradients) {
+  struct Batch {
+    Device device;
+    std::vector<kernels::StepSlot> slots = {};
+  };
+  std::map<std::pair<int, DType>, Batch> batches;
+  std::vector<std::pair<Entry*, GpuArray>> updates;
+  for (Entry& entry : entries_) {
+    if (entry.parameter.frozen() || !gradients.contains(entry.parameter)) continue;
+    updates.emplace_back(&entry, converted_like(stored_value(entry.parameter), gradients[entry.parameter]));
+    GpuArray& value = stored_value(entry.parameter);
+    raw::make_writable(value);
+    kernels::StepArrays arrays{raw::data(value), raw::data(updates.back().second), {}, value.size()};
+    entry.moments.resize(rule_->moments.size());
+    for (std::size_t k = 0; k < entry.moments.size(); ++k) {
+      GpuArray& moment = entry.moments[k];
+      moment = entry.steps == 0 ? zeros_like(value) : converted_like(stored_value(entry.parameter), moment);
+      raw::make_writable(moment);
+      arrays.moments[k] = raw::data(moment);
+    }
+    if (value.size() == 0) continue;
+    const Group& group = groups_[entry.group];
+    Batch& batch = batches.try_emplace({value.device().ordinal(), value.dtype()}, Batch{value.device()}).first->second;
+    batch.slots.push_back({arrays, group.lr * lr_factor_, group.weight_decay, entry.steps + 1});
+  }
+  for (const auto& [key, batch] : batches) {
+    kernels::backend(batch.device).optimizer.step(key.second, rule_->step, batch.slots);
+  }
+  for (const auto& update : updates) ++update.first->steps;
+}
+
+std::vector<std::string> Optimizer::positions() const {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < entries_.size(); ++i) names.push_back(std::to_string(i));
+  return names;
+}
+
+Fields Optimizer::state() const { return named_state(positions()); }
+
+void Optimizer::load_state(const Fields& state) { load_named_state(positions(), state); }
+
+Fields Optimizer::named_state(const std::vector<std::string>& names) const {
+  std::vector<double> rates;
+  for (const Group& group : groups_) rates.push_back(group.lr);
+  Fields state{{"lr", array(rates, Device::cpu())}, {"lr_factor", full({}, lr_factor_, DType::float64, Device::cpu())}};
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    state[names[i] + ".step"] = full({}, entries_[i].steps, DType::int64, Device::cpu());
+    for (std::size_t k = 0; entries_[i].steps > 0 && k < rule_->moments.size(); ++k) {
+      state[names[i] + '.' + rule_->moments[k]] = raw::detached(entries_[i].moments[k]);
+    }
+  }
+  return state;
+}
+
+void Optimizer::load_named_state(const std::vector<std::string>& names, const Fields& state) {
+  std::vector<Entry> entries = entries_;
+  ExpectedShapes expected{{"lr", {groups_.size()}}, {"lr_factor", {}}};
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const auto count = state.find(expected.emplace_back(names[i] + ".step", Shape()).first);
+    entries[i].steps = count == state.end() || count->second.ndim() > 0 ? 0 : read_count(name_, *count);
+    for (std::size_t k = 0; entries[i].steps > 0 && k < rule_->moments.size(); ++k) {
+      expected.emplace_back(names[i] + '.' + rule_->moments[k], stored_value(entries[i].parameter).shape());
+    }
+  }
+  check_state(fmt::format("{}: the state does not match the optimiser, which is unchanged:", name_), expected, state);
+
+  const auto rates = state.at("lr").to_vector<double>();
+  for (const double rate : rates) check_option(name_, "lr", rate);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    entries[i].moments.clear();
+    for (std::size_t k = 0; entries[i].steps > 0 && k < rule_->moments.size(); ++k) {
+      entries[i].moments.push_back(
+          converted_like(stored_value(entries[i].parameter), state.at(names[i] + '.' + rule_->moments[k])));
+    }
+  }
+  set_lr_factor(state.at("lr_factor").item<double>());
+  for (std::size_t group = 0; group < rates.size(); ++group) groups_[group].lr = rates[group];
+  entries_ = std::move(entries);
+}
+
+}  // namespace weft::nn
