@@ -2,11 +2,11 @@
 #pragma once
 
 #include "weft/array/buffers.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/array/gpu_array.hpp"
 #include "weft/autodiff/check_finite.hpp"
 #include "weft/autodiff/gradcheck.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/dropout.hpp"
 #include "weft/autodiff/ops/einsum.hpp"
 #include "weft/autodiff/ops/indexing.hpp"

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "weft/array/buffers.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 

@@ -8,9 +8,11 @@
 namespace weft {
 
 void raw::fail_batched(const detail::Batched& batched) {
-  if (batched.level->ended)
+  if (batched.level->ended) {
     fail<TapeError>(
-        "vmap: an array that varies by slice was used after its vmap had ended; return it from the function");
+        "vmap: an array that varies by slice was used after its vmap had ended; return it from the function. A custom "
+        "op's rule, which jacobian batches too, must take such arrays from its arguments, and keep none");
+  }
   fail<TapeError>(
       "vmap: this array varies by slice, so its values cannot be read, be stored, or decide a shape, as in item, a "
       "mask's "

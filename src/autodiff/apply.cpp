@@ -89,9 +89,12 @@ class Application {
 
   Results push_tangents(Recording& tape, Positions saves, std::size_t outer_tapes) {
     Jvp step;
+    std::exception_ptr refusal;
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       step.inputs.push_back((saves & input_at(i)) != 0 ? inputs_[i] : GpuArray());
-      step.tangents.push_back(detail::tangent_of(inputs_[i], tape.serial));
+      const detail::Tangent* tangent = detail::tangent_of(inputs_[i], tape.serial);
+      step.tangents.push_back(tangent == nullptr ? std::nullopt : std::optional(tangent->value));
+      if (tangent != nullptr && tangent->refusal) refusal = tangent->refusal;
     }
     Results results = through_tapes(outer_tapes);
     for (const GpuArray& output : results.all()) {
@@ -101,10 +104,7 @@ class Application {
     }
     const detail::Hidden inner({tape.serial, detail::next_serial()});
     const OpCall rule(context_.call == nullptr ? "view" : context_.call->op(), Route::kernel, OpCall::Pass::jvp);
-    Tangents tangents = detail::output_tangents(primitive_, attributes_, step);
-    for (std::size_t i = 0; i < tangents.size(); ++i) {
-      if (auto& tangent = tangents[i]) detail::set_tangent(step.outputs[i], tape.serial, std::move(*tangent));
-    }
+    detail::set_tangents(primitive_, attributes_, step, tape.serial, refusal);
     return results;
   }
 
@@ -121,7 +121,9 @@ class Application {
 
   Results run_traced() {
     const Untraced kernel;  // whatever ops `run` calls are part of this one
-    const std::span traces = kernel.traces();
+    // Wrapped memory may change before a replay. So traces keep the results of an op on it, as constants.
+    const std::span traces =
+        std::span(kernel.traces()).first(std::ranges::any_of(inputs_, raw::is_foreign) ? 0 : kernel.traces().size());
     std::vector<std::vector<detail::Slot>> slots;
     for (std::size_t i = 0; i < traces.size(); ++i) slots.push_back(traces[i]->read(inputs_, traces.first(i)));
     Results results = primitive_.run(attributes_, inputs_);

@@ -1,7 +1,7 @@
 // Forward mode: tangents that follow each op as it runs, or that walk over a tape's nodes afterwards.
 #include "autodiff/recording.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
@@ -22,7 +22,10 @@ Results multilinear_jvp(const Primitive& primitive, Attributes attributes, const
   return total;
 }
 
-Tangents detail::output_tangents(const Primitive& primitive, Attributes attributes, const Jvp& step) {
+namespace {
+
+// What an op's rule gives, each in its output's shape.
+Tangents output_tangents(const Primitive& primitive, Attributes attributes, const Jvp& step) {
   Tangents tangents(step.results.size());
   if (std::ranges::none_of(step.tangents, &std::optional<GpuArray>::has_value) ||
       std::ranges::none_of(step.results, is_floating, &ArraySpec::dtype))
@@ -36,15 +39,33 @@ Tangents detail::output_tangents(const Primitive& primitive, Attributes attribut
   return tangents;
 }
 
-std::optional<GpuArray> detail::tangent_of(const GpuArray& x, Serial tape) {
+}  // namespace
+
+const detail::Tangent* detail::tangent_of(const GpuArray& x, Serial tape) {
   const Tangent* tangent = raw::provenance(x).tangent.get();
   while (tangent != nullptr && tangent->tape != tape) tangent = tangent->next.get();
-  return tangent == nullptr ? std::nullopt : std::optional(tangent->value);
+  return tangent;
 }
 
-void detail::set_tangent(const GpuArray& x, Serial tape, GpuArray tangent) {
+void detail::set_tangent(const GpuArray& x, Serial tape, GpuArray value, const std::exception_ptr& refusal) {
   auto& first = raw::provenance_of_new(x).tangent;
-  first = std::make_shared<const Tangent>(Tangent{tape, std::move(tangent), first});
+  first = std::make_shared<const Tangent>(Tangent{tape, std::move(value), refusal, first});
+}
+
+void detail::set_tangents(const Primitive& primitive, Attributes attributes, const Jvp& step, Serial tape,
+                          std::exception_ptr refusal) {
+  Tangents tangents(step.outputs.size());
+  try {
+    if (!refusal) tangents = output_tangents(primitive, attributes, step);
+  } catch (const TapeError&) {  // of a user's rule that cannot run forwards
+    refusal = std::current_exception();
+  } catch (const ValueError&) {  // of CheckFinite
+    refusal = std::current_exception();
+  }
+  for (std::size_t i = 0; i < tangents.size(); ++i) {
+    if (tangents[i] || (refusal && is_floating(step.results[i].dtype)))
+      set_tangent(step.outputs[i], tape, std::move(tangents[i]).value_or(GpuArray()), refusal);
+  }
 }
 
 std::optional<GpuArray> detail::walk_forward(Nodes& nodes, Slot from, const GpuArray& tangent, Slot to) {

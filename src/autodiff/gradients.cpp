@@ -6,8 +6,8 @@
 #include "autodiff/recording.hpp"
 #include "autodiff/state.hpp"
 #include "base/fail.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 
@@ -99,6 +99,7 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
         "{{.persistent = true}} to differentiate it more than once");
   }
   check_cotangents(outputs, cotangents);
+  for (const GpuArray& output : outputs) tape.check_not_in_later_vmap("gradients", output);
   auto table = std::make_shared<detail::GradientTable>();
   table->unseen = detail::check_marks(tape, outputs);
   if (tape.kind == detail::TapeKind::user) check_tracked(tape, outputs);

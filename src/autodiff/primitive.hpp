@@ -124,6 +124,8 @@ struct Primitive {
   Positions (*saves)(Attributes, Positions differentiated);
   Results (*jvp)(Attributes, const Jvp&);
   Results (*batch)(Attributes, const Batch&);
+  bool is_fused;                // it has a definition, whose arrays may be much larger than its own
+  bool has_user_rule;           // which need not be linear in the cotangent
   std::size_t checked_outputs;  // how many CheckFinite looks at: none if the op only moves elements
   std::size_t attribute_bytes;
   std::shared_ptr<const void> (*copy)(Attributes);  // null if the attributes fit into an Operation
@@ -152,7 +154,7 @@ Results apply(const Primitive& primitive, Attributes attributes, Inputs inputs);
 Results multilinear_jvp(const Primitive& primitive, Attributes attributes, const Jvp& step);
 void vjp_of(const MultiFunction& definition, Vjp& step);
 Arrays jvp_of(const MultiFunction& definition, const Jvp& step);
-Arrays batch_of(const MultiFunction& definition, const Batch& batch);
+Arrays batch_of(const MultiFunction& definition, const Batch& batch, bool draws_for_each_slice = false);
 // Whether no transform needs to see the step's own ops, so that a kernel may take it.
 bool is_first_order(Vjp& step);
 
@@ -196,6 +198,8 @@ class RulesOf {
   static Results batch(Attributes attributes, const Batch& slices) {
     if constexpr (requires { &Op::batch; }) {
       return op(attributes).batch(slices);
+    } else if constexpr (requires { Op::has_no_inputs; }) {
+      return Arrays();
     } else {
       return batch_of(definition(attributes), slices);
     }
@@ -216,9 +220,12 @@ constexpr Primitive RulesOf<Op>::primitive{.run = run,
                                            .saves = saves,
                                            .jvp = jvp,
                                            .batch = batch,
-                                           .checked_outputs = checked_outputs(),
-                                           .attribute_bytes = sizeof(Op),
-                                           .copy = is_small ? nullptr : copy};
+                                           .is_fused = has_definition,
+                                           .has_user_rule = requires {Op::has_user_rule;
+}  // namespace weft
+, .checked_outputs = checked_outputs(), .attribute_bytes = sizeof(Op), .copy = is_small ? nullptr : copy
+}
+;
 
 // Returns what the op's `run` does. The inputs may be left empty.
 template <class Op>

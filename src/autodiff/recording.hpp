@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -55,6 +56,7 @@ struct TapeSource {
 struct Tangent {
   Serial tape;
   GpuArray value;
+  std::exception_ptr refusal;           // in place of the value. It is thrown only if the result depends on this array
   std::shared_ptr<const Tangent> next;  // on an outer tape
 };
 
@@ -75,6 +77,8 @@ class Recording {
            std::ranges::none_of(context.hidden, [&](const SerialRange& range) { return range.contains(serial); });
   }
 
+  // The tape knows the arrays of such a vmap only as they are stacked.
+  void check_not_in_later_vmap(const char* op, const GpuArray& x) const;
   Slot slot_of(const GpuArray& x) const {
     return raw::provenance(x).thread == 0 ? untracked : tracked.find(raw::identity(x));
   }
@@ -132,9 +136,11 @@ Tangents walk_backward(const Recording& tape, Nodes& nodes, const Arrays& output
 // Walks the nodes forwards, from the tangent of one slot to that of another.
 std::optional<GpuArray> walk_forward(Nodes& nodes, Slot from, const GpuArray& tangent, Slot to);
 
-// The tangents that an op's jvp rule gives its outputs, each in that output's shape.
-Tangents output_tangents(const Primitive& primitive, Attributes attributes, const Jvp& step);
-std::optional<GpuArray> tangent_of(const GpuArray& x, Serial tape);
-void set_tangent(const GpuArray& x, Serial tape, GpuArray tangent);
+// Null if the array has none on that tape.
+const Tangent* tangent_of(const GpuArray& x, Serial tape);
+void set_tangent(const GpuArray& x, Serial tape, GpuArray value, const std::exception_ptr& refusal = {});
+// Gives the outputs of an op their tangents, or else the refusal of an input or of the op's rule.
+void set_tangents(const Primitive& primitive, Attributes attributes, const Jvp& step, Serial tape,
+                  std::exception_ptr refusal);
 
 }  // namespace weft::detail

@@ -20,7 +20,7 @@ using detail::Serial;
 struct AllTapes {
   std::mutex& mutex = fork_safe_mutex<AllTapes>();
   std::vector<Serial> serials;  // ascending
-  std::atomic<Serial> next = 1, oldest = UINT64_MAX - 1;
+  std::atomic<Serial> next = 1, oldest = UINT64_MAX;
   std::atomic<std::size_t> count = 0;
 
   Serial add() {
@@ -35,7 +35,7 @@ struct AllTapes {
     publish();
   }
   void publish() {
-    oldest.store(serials.empty() ? UINT64_MAX - 1 : serials.front(), std::memory_order_relaxed);
+    oldest.store(serials.empty() ? UINT64_MAX : serials.front(), std::memory_order_relaxed);
     count.store(serials.size(), std::memory_order_relaxed);
   }
 };
@@ -78,6 +78,12 @@ void Recording::release() {
   freed->inputs.clear();
   freed->values.clear();
   thread_context().spare_nodes = freed;
+}
+
+void Recording::check_not_in_later_vmap(const char* op, const GpuArray& x) const {
+  if (const auto* batched = raw::batched(x); batched != nullptr && batched->level->serial > serial)
+    fail<TapeError>("{}: the array is a slice of a vmap that started after this tape; start the Tape inside the vmap",
+                    op);
 }
 
 void Recording::track(const GpuArray& x, Slot slot) {
@@ -142,9 +148,7 @@ GpuArray Tape::watch(const GpuArray& value) {
   if (!is_floating(value.dtype())) {
     fail<DTypeError>("watch: only float32 and float64 arrays have gradients, not {}", value.dtype());
   }
-  if (const auto* batched = raw::batched(value); batched != nullptr && batched->level->serial > recording_->serial)
-    fail<TapeError>(
-        "watch: the array is a slice of a vmap that started after this tape; start the Tape inside the vmap");
+  recording_->check_not_in_later_vmap("watch", value);
   const OpCall call("watch");
   GpuArray watched = alias(value);
   const detail::Slot slot = recording_->slot_of(watched);

@@ -41,7 +41,7 @@ std::vector<Slot> Trace::read(Inputs inputs, std::span<const std::shared_ptr<Tra
   std::vector<Slot> slots;
   for (const GpuArray& x : inputs) {
     if (slots.emplace_back(computed_.find(raw::identity(x))) != detail::untracked) continue;
-    if (!has_constant(x) || raw::is_foreign(x)) {  // wrapped memory may have changed since its last read
+    if (!has_constant(x)) {
       constants_.emplace_back(slots_, SavedArray(x, outer));
       constant_slots_[raw::identity(x)] = slots_++;
     }
@@ -54,7 +54,10 @@ void Trace::add(Operation operation, std::vector<Slot> inputs, std::span<const G
   bytes_.add(sizeof(Step) + sizeof(Slot) * (inputs.size() + 2 * outputs.size()));
   const Slot first = std::exchange(slots_, slots_ + std::ssize(outputs));
   steps_.push_back({std::move(operation), std::move(inputs), first, std::ssize(outputs)});
-  for (Slot i = 0; i < std::ssize(outputs); ++i) computed_.add(raw::identity(outputs[i]), first + i);
+  for (Slot i = 0; i < std::ssize(outputs); ++i) {
+    computed_.add(raw::identity(outputs[i]), first + i);
+    elements_ += outputs[i].size();
+  }
 }
 
 std::shared_ptr<Recomputed> Trace::request(const GpuArray& x) {

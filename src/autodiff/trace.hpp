@@ -32,6 +32,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   // may recompute.
   std::vector<detail::Slot> read(Inputs inputs, std::span<const std::shared_ptr<Trace>> outer);
   void add(Operation operation, std::vector<detail::Slot> inputs, std::span<const GpuArray> outputs);
+  // Of all the results of its ops.
+  Index elements() const { return elements_; }
   bool has_constant(const GpuArray& x) const { return constant_slots_.contains(raw::identity(x)); }
 
   // Null unless the trace computed the array.
@@ -48,6 +50,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   detail::Serial serial_;
   detail::Slot slots_ = 0;
+  Index elements_ = 0;
   std::vector<Step> steps_;
   detail::SlotTable computed_;
   std::vector<std::pair<detail::Slot, SavedArray>> constants_;

@@ -2,7 +2,7 @@
 
 #include "array/raw.hpp"
 #include "base/fail.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 
 namespace weft {

@@ -12,7 +12,7 @@
 #include "base/fail.hpp"
 #include "display/canvas.hpp"
 #include "graph/host_edges.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace drawing {

@@ -1,7 +1,9 @@
 #include "display/notebook.hpp"
 
 #include <atomic>
+#include <cstring>
 #include <map>
+#include <sstream>
 #include <thread>
 
 #include "autodiff/recording.hpp"
@@ -12,6 +14,17 @@ namespace {
 // A process has one kernel, and only that kernel's thread uses the rest.
 std::atomic<std::thread::id> kernel_thread;
 detail::Notebook attached_notebook;
+
+// The cell's lines that declare a tape outside braces, up to its name.
+std::string tape_declarations(const std::string& code) {
+  std::istringstream lines(code);
+  std::string found;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("weft::")) line.erase(0, std::strlen("weft::"));
+    if (line.starts_with("Tape ")) found += line.substr(0, line.find_first_of("({;"));
+  }
+  return found;
+}
 
 }  // namespace
 
@@ -26,7 +39,8 @@ void detail::attach_notebook(const Notebook& notebook) {
 
 void detail::run_cell(const std::string& code, const std::function<bool()>& execute) {
   static auto& tapes_by_cell = *new std::map<std::string, SerialRange>;
-  SerialRange& tapes = tapes_by_cell[code];
+  const std::string declared = tape_declarations(code);
+  SerialRange& tapes = tapes_by_cell[declared.empty() ? code : declared];
   stop_tapes(tapes);
   tapes.first = next_serial();
   const bool went_well = execute();

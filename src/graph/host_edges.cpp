@@ -11,7 +11,7 @@
 #include "base/fail.hpp"
 #include "graph/fields.hpp"
 #include "graph/topology.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/random.hpp"
 
 namespace weft {

@@ -8,8 +8,8 @@
 #include "array/raw.hpp"
 #include "base/counting_sort.hpp"
 #include "base/shapes.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 
 namespace weft {

@@ -8,8 +8,8 @@
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "io/npz.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/views.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "io/text/labels.hpp"
 #include "io/text/rows.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace {

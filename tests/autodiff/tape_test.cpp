@@ -210,7 +210,8 @@ DEVICE_TEST(NoTape, HidesEvenAnOpThatChangesNothing) {
                   {"to(dtype)", x.to(x.dtype())},
                   {"to(device)", x.to(x.device())}};
   }();
-  for (const auto& [op, result] : hidden) EXPECT_ERROR(TapeError, tape.gradients(result), "does not track") << op;
+  for (const auto& of_op : hidden)
+    EXPECT_ERROR(TapeError, tape.gradients(of_op.second), "does not track") << of_op.first;
 }
 
 DEVICE_TEST(StopAllTapes, EndsAndFreesAbandonedTapes) {

@@ -102,7 +102,7 @@ CPU_TEST(Cells, ACellThatFailsOrRunsAgainEndsItsOwnTapes) {
   run("Tape first;", true);
   run("Tape failing;", false);
   EXPECT_EQ(recording_tapes(), 1);
-  run("Tape first;", true);
+  run("// edited\nweft::Tape first({.persistent = true});", true);
   EXPECT_EQ(recording_tapes(), 1);
   EXPECT_ERROR(TapeError, sgd.step(gradients_of(weight)), "still recording", "stop_all_tapes");
   const GpuArray loss = sum(weight.value());

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "distributed/world.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::test {
 namespace {

@@ -10,7 +10,7 @@
 #include "graph/partition/cache.hpp"
 #include "io/npy.hpp"
 #include "io/packing.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/graph/io/graph_file.hpp"
 #include "weft/graph/loaders/feature_store.hpp"

@@ -8,7 +8,7 @@
 #include "base/parse_device.hpp"
 #include "fuzz/harness.hpp"
 #include "io/packing.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/einsum.hpp"
 #include "weft/graph/io/readers.hpp"
 

@@ -15,7 +15,7 @@
 #include <random>
 #include <string>
 
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::test {
 namespace {

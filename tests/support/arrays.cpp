@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "support/host.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/graph/graph.hpp"
 
 namespace weft::test {

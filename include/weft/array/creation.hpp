@@ -1,4 +1,4 @@
-// Making arrays.
+// Making arrays from values on the host.
 #pragma once
 
 #include <initializer_list>
@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "weft/array/gpu_array.hpp"
-#include "weft/base/scalar.hpp"
 #include "weft/kernels/devices.hpp"
 
 #pragma GCC visibility push(default)
@@ -49,22 +48,6 @@ template <class T>
 GpuArray array(const std::vector<T>& values, Device device = default_device()) {
   return detail::from_range(values, {values.size()}, device);
 }
-
-/// zeros and ones: every element is 0, or 1. ShapeError for a negative extent.
-GpuArray zeros(const Shape& shape, DType dtype = DType::float32, Device device = default_device());
-GpuArray ones(const Shape& shape, DType dtype = DType::float32, Device device = default_device());
-/// Every element is `value`. ValueError if `value` lies outside an integer dtype's range.
-GpuArray full(const Shape& shape, Scalar value, DType dtype = DType::float32, Device device = default_device());
-/// zeros_like and ones_like take the shape, dtype and device of `model`, and are constants.
-GpuArray zeros_like(const GpuArray& model);
-GpuArray ones_like(const GpuArray& model);
-/// 0, 1, ..., count - 1.
-GpuArray arange(Index count, DType dtype = DType::int64, Device device = default_device());
-/// `count` evenly spaced values, from `first` to `last` inclusive. The dtype is float32 or float64.
-GpuArray linspace(double first, double last, Index count, DType dtype = DType::float32,
-                  Device device = default_device());
-/// The identity matrix.
-GpuArray eye(Index size, DType dtype = DType::float32, Device device = default_device());
 
 }  // namespace weft
 #pragma GCC visibility pop

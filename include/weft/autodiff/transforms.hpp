@@ -42,8 +42,9 @@ GpuArray hessian(const UnaryFunction& function, const GpuArray& at);
 GpuArray vmap(const Function& function, const Arrays& inputs);
 Arrays vmap(const MultiFunction& function, const Arrays& inputs);
 
-/// Calls `function` once, and keeps none of the arrays that its ops compute. The backward pass computes them again from
-/// a trace of those ops. Results and gradients are the same as without it.
+/// Calls `function` once, and keeps none of the arrays that it computes, but for the results of custom ops and of ops
+/// on wrapped memory. The backward pass computes them again from a trace of its ops. Results and gradients are the same
+/// as without it.
 GpuArray checkpoint(const Function& function, const Arrays& inputs);
 Arrays checkpoint(const MultiFunction& function, const Arrays& inputs);
 
@@ -53,7 +54,7 @@ using Backward = std::function<Arrays(const Arrays& inputs, const Arrays& output
 /// TapeError if `forward` reads a tracked array or a parameter that did not come through its arguments.
 /// A rule that applies ops to its arguments has derivatives of every order, and `forward` can return what it needs as
 /// further outputs. It is a TapeError to differentiate a rule that reads what `forward` kept on the side, or that takes
-/// values out of its arrays through item, to_vector or a pointer; jvp does the second too.
+/// values out of its arrays through item, to_vector or a pointer. jvp refuses a rule of the second kind.
 /// Under vmap, a function that reads values is called for each slice, and must then keep nothing on the side.
 Arrays custom_op(const std::string& name, const Arrays& inputs, const MultiFunction& forward, const Backward& backward);
 /// As custom_op, but both functions are handed copies on the CPU, and their results go back to the device of the first

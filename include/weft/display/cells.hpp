@@ -19,7 +19,7 @@ struct Notebook {
 void attach_notebook(const Notebook& notebook);
 
 // Calls `execute`, which runs the cell `code` and tells whether that went well. A notebook never destroys what a cell
-// declares, so this ends the tapes that the cell left behind in its last run, and those of this run if it fails.
+// declares. So this ends the cell's tapes if it fails, and those of an earlier cell that declared the same tapes.
 void run_cell(const std::string& code, const std::function<bool()>& execute);
 
 }  // namespace weft::detail

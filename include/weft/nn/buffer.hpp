@@ -22,7 +22,7 @@ class Buffer {
   operator GpuArray() const { return value(); }
 
   /// Replaces the value with a constant of the same shape, converted to the slot's dtype and device. A layer may do so
-  /// while it runs: neither a checkpoint's replay nor gradcheck leaves a change behind.
+  /// while it runs, except under vmap. gradcheck leaves no such change behind.
   void assign(const GpuArray& value) const;
 
  private:

@@ -41,7 +41,10 @@ struct Detach {
 
 GpuArray alias(const GpuArray& x) { return apply_op(Alias{}, x); }
 
-GpuArray passed_through(const GpuArray& x) { return thread_context().hidden.empty() ? x : alias(x); }
+GpuArray passed_through(const GpuArray& x) {
+  const bool is_under_no_tape = std::ranges::count(thread_context().hidden, 0, &detail::SerialRange::first) > 0;
+  return is_under_no_tape ? alias(x) : x;
+}
 
 GpuArray constant_in(const GpuArray& source, GpuArray value) {
   if (!is_floating(value.dtype()) || !is_tracked(source)) return value;

@@ -9,8 +9,8 @@
 #include "autodiff/transforms/vmap.hpp"
 #include "base/fail.hpp"
 #include "kernels/random.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace {
@@ -58,6 +58,8 @@ GpuArray dropout(const GpuArray& x, double p, bool training) {
   const OpCall call("dropout");
   check_dropout_probability("dropout", p);
   if (!is_floating(x.dtype())) fail<DTypeError>("dropout: the array must be float32 or float64, not {}", x.dtype());
+  if (training && raw::batched(x) != nullptr && !is_under_vmap())
+    fail<TapeError>("dropout: the array varies by the slices of a vmap that is not open on this thread");
   return training ? apply_dropout_mask(x, draw_dropout_mask(p)) : passed_through(x);
 }
 

@@ -10,8 +10,8 @@
 #include "autodiff/ops/alias.hpp"
 #include "autodiff/primitive.hpp"
 #include "kernels/element_functions.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/unary.hpp"
 
 namespace weft {

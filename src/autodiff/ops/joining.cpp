@@ -7,7 +7,7 @@
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "kernels/copies.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {

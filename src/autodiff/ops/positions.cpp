@@ -4,14 +4,14 @@
 #include "array/raw.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
 
 GpuArray as_int64(const GpuArray& index, Device device) {
-  if (raw::batched(index) != nullptr) return index.to(device).to(DType::int64);
+  if (raw::batched(index) != nullptr || !thread_context().traces.empty()) return index.to(device).to(DType::int64);
   return raw::reshape(raw::flat_index(index, device), index.shape());
 }
 

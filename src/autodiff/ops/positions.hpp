@@ -11,7 +11,7 @@ namespace weft {
 // IndexError unless all of `index` is below `size`, the extent of `axis`.
 void check_index(const char* op, const GpuArray& index, int axis, Index size, const Shape& source);
 
-// On `device`. Unless the index varies by slice, that copy is remembered.
+// On `device`. Outside vmap and traces, that copy is remembered.
 GpuArray as_int64(const GpuArray& index, Device device);
 
 // Of the elements that take_along_axis reads from an array of `shape`.

@@ -16,6 +16,7 @@ struct Random {
   bool is_normal = false;
   kernels::UniformInteger integers = {};
   kernels::RandomKey key = {};
+  static constexpr bool has_no_inputs = true;
   static constexpr std::size_t checked_outputs = 0;
 
   GpuArray run(Inputs /*none*/) const {
@@ -32,7 +33,6 @@ struct Random {
     }
     return x;
   }
-  GpuArray batch(const Batch& /*no_inputs*/) const { return apply_op(*this); }
 };
 
 GpuArray draw(Random random) {

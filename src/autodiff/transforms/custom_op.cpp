@@ -1,21 +1,21 @@
 // Ops with a user's own rule. The forward function runs once, unseen, and a primitive then ties the rule to its
 // results.
+#include <bit>
+
+#include "array/random_stream.hpp"
 #include "autodiff/marks.hpp"
 #include "autodiff/recording.hpp"
 #include "autodiff/trace.hpp"
 #include "autodiff/transforms/derivatives.hpp"
 #include "autodiff/transforms/vmap.hpp"
 #include "base/fail.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
 namespace {
 
 using detail::Mark;
-
-// The time of a mark that tells an array of one slice's call from those of the others. It never expires.
-constexpr detail::Serial of_one_slice = UINT64_MAX;
 
 template <class Change>
 Arrays each_of(Arrays arrays, const Change& change) {
@@ -83,7 +83,9 @@ struct CustomRule {
   Backward rule;
   std::size_t inputs;
   bool on_host = false;
-  bool read_values = false;  // whether the forward function read those of its inputs
+  bool read_values = false;       // whether the forward function read those of its inputs
+  bool lost_side_values = false;  // whether its calls for the slices of a vmap overwrote what the rule reads
+  static constexpr bool has_user_rule = true;
 
   Arrays run(Inputs all) const { return each_of(part_of(all, inputs, all.size() - inputs), raw::detached); }
   static constexpr std::size_t checked_outputs = SIZE_MAX;
@@ -118,8 +120,8 @@ struct CustomRule {
   Arrays batch(const Batch& batch) const {
     const Backward mapped = [*this, size = batch.size](const Arrays& in, const Arrays& out, const Arrays& cotangents) {
       const Arrays all = joined({in, out, cotangents});
-      return batch_of([this](const Arrays& slices) { return call(slices); },
-                      {size, all, std::vector(all.size(), true)});
+      return batch_of([this](const Arrays& slices) { return call(slices); }, {size, all, std::vector(all.size(), true)},
+                      true);
     };
     Arrays stacked = batch.all_stacked();
     return apply_to(CustomRule{name, mapped, inputs}, stacked);
@@ -136,6 +138,12 @@ struct CustomRule {
 
   // The user's rule, on the inputs, the outputs and the cotangents, in one list.
   Arrays call(const Arrays& all) const {
+    if (lost_side_values) {
+      fail<TapeError>(
+          "{}: vmap called its forward function for each slice, so what that kept on the side is the last slice's; "
+          "return it as a further output",
+          name);
+    }
     const auto on_slices = [this](const Arrays& slices) { return call_once(slices); };
     bool has_looped = false;
     const Arrays gradients = batched_or_looped(on_slices, all, [&](const Arrays& slice) {
@@ -157,7 +165,6 @@ struct CustomRule {
     if (gradients.size() != inputs)
       fail<TapeError>("{}: the rule returned {} gradients for {} inputs", name, gradients.size(), inputs);
     for (std::size_t i = 0; i < inputs; ++i) {
-      check_no_slice_kept(gradients[i]);
       if (on_host || gradients[i].shape() != all[i].shape() || !is_floating(all[i].dtype())) {
         gradients[i] = gradients[i].to(all[i].device());
       }
@@ -172,20 +179,38 @@ struct CustomRule {
     return opaque_in(gradients, on_host ? all : may_read_numbers ? joined({reads.arrays(), values}) : reads.arrays());
   }
 
-  void check_no_slice_kept(const GpuArray& gradient) const {
-    const auto& marks = raw::provenance(raw::all_slices(gradient)).marks;
-    if (marks == nullptr || std::ranges::count(marks->list, of_one_slice, &Mark::time) == 0) return;
-    fail<TapeError>(
-        "{}: vmap called its forward function for each slice, so what that kept on the side is the last "
-        "slice's; return it as a further output",
-        name);
-  }
-
   Arrays opaque_in(const Arrays& gradients, const Arrays& read) const {
     if (!is_any_tracked(read)) return gradients;
     Arrays all = joined({gradients, read});
     return apply_to(Opaque{name, gradients.size()}, all);
   }
+};
+
+// What a rule makes of one slice's call, for cotangents of 1. If that changes while the forward function runs on other
+// slices, the rule reads something that those calls overwrite.
+class RuleSample {
+ public:
+  RuleSample(const Backward& rule, Arrays inputs, Arrays outputs)
+      : rule_(&rule), inputs_(std::move(inputs)), outputs_(std::move(outputs)), first_(bits()) {}
+  bool has_changed() const { return bits() != first_; }
+
+ private:
+  std::vector<std::uint64_t> bits() const try {
+    const NoTape unseen;
+    const RandomReplay same_draws({});
+    std::vector<std::uint64_t> all;
+    for (const GpuArray& gradient : (*rule_)(inputs_, outputs_, each_of(outputs_, ones_like))) {
+      for (const double value : stop_gradient(gradient).to_vector<double>())
+        all.push_back(std::bit_cast<std::uint64_t>(value));
+    }
+    return all;
+  } catch (const std::exception&) {
+    return {};  // the backward pass reports it, if there is one
+  }
+
+  const Backward* rule_;
+  Arrays inputs_, outputs_;
+  std::vector<std::uint64_t> first_;
 };
 
 // The tapes stay visible, but track none of the arguments. So whatever is tracked came in by another way.
@@ -198,15 +223,16 @@ Arrays run_forward(CustomRule& op, const MultiFunction& forward, const Arrays& i
     });
     return argument;
   });
-  const auto on_all = [&](const Arrays& given) {
-    return forward(op.on_host ? each_of(given, [](const GpuArray& x) { return x.to(Device::cpu()); }) : given);
+  const auto placed = [&](const Arrays& given) {
+    return op.on_host ? each_of(given, [](const GpuArray& x) { return x.to(Device::cpu()); }) : given;
   };
-  const auto on_slice = [&](const Arrays& slices) {
-    return on_all(each_of(slices, [&](const GpuArray& slice) {
-      GpuArray argument = stop_gradient(slice);
-      detail::add_marks(argument, {{0, call, of_one_slice, true}});
-      return argument;
-    }));
+  const auto on_all = [&](const Arrays& given) { return forward(placed(given)); };
+  std::vector<RuleSample> samples;
+  const auto on_slice = [&, is_differentiated = is_any_tracked(inputs)](const Arrays& given) {
+    const Arrays slices = placed(given);
+    Arrays results = forward(slices);
+    if (is_differentiated) samples.emplace_back(op.rule, slices, results);
+    return results;
   };
   const raw::HostReads reads;
   Arrays results = batched_or_looped(on_all, arguments, on_slice);
@@ -218,6 +244,7 @@ Arrays run_forward(CustomRule& op, const MultiFunction& forward, const Arrays& i
   }
   op.read_values =
       std::ranges::any_of(reads.arrays(), [](const GpuArray& x) { return raw::provenance(x).marks != nullptr; });
+  op.lost_side_values = std::ranges::any_of(samples, &RuleSample::has_changed);
   // The results keep the marks that they took from anywhere but the arguments.
   return each_of(results, [&](const GpuArray& result) {
     GpuArray output = stop_gradient(op.on_host && !inputs.empty() ? result.to(inputs.front().device()) : result);

@@ -3,11 +3,14 @@
 #include "autodiff/marks.hpp"
 #include "autodiff/ops/alias.hpp"
 #include "autodiff/recording.hpp"
+#include "autodiff/trace.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/logic.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
@@ -59,8 +62,9 @@ Arrays push_forward(const MultiFunction& function, Arrays inputs, const Tangents
   recording.stop();
   detail::check_marks(recording, outputs);
   for (GpuArray& output : outputs) {
-    const auto tangent = detail::tangent_of(output, recording.serial);
-    output = constant_in(output, tangent ? *tangent : zeros_like(output));
+    const detail::Tangent* tangent = detail::tangent_of(output, recording.serial);
+    if (tangent != nullptr && tangent->refusal) std::rethrow_exception(tangent->refusal);
+    output = constant_in(output, tangent != nullptr ? tangent->value : zeros_like(output));
   }
   return outputs;
 }
@@ -81,19 +85,28 @@ class Jacobian {
   }
 
  private:
-  // As (outputs, inputs). Rows one at a time need no rule to run forwards, and no room for a batch axis.
+  static constexpr Index most_elements = Index{1} << 22;  // of all the derivatives in one pass
+
+  bool has_node(bool Primitive::*trait) const {
+    return std::ranges::any_of(recording_.nodes->list,
+                               [&](const detail::Node& node) { return node.operation.primitive().*trait; });
+  }
+
+  // As (outputs, inputs).
   GpuArray matrix() {
-    constexpr Index most_elements = Index{1} << 22;  // of all the derivatives in one pass
+    const auto by_rows = [&](Index chunk) {
+      return along_units(y_, chunk, [&](const GpuArray& unit) { return row(unit); });
+    };
     Index elements = 0;
     for (const auto& value : recording_.nodes->values) elements += size_of(value.spec.shape);
-    const Index chunk = std::max<Index>(most_elements / elements, 1);
+    const Index chunk = has_node(&Primitive::is_fused) ? 0 : std::max<Index>(most_elements / elements, 1);
     try {
-      if (x_.size() >= y_.size()) return along_units(y_, chunk, [&](const GpuArray& unit) { return row(unit); });
-      return contiguous(transpose(along_units(x_, chunk, [&](const GpuArray& unit) { return column(unit); })));
-    } catch (const TapeError&) {
-      return along_units(y_, 1, [&](const GpuArray& unit) { return row(unit); });
+      if (x_.size() >= y_.size() || has_node(&Primitive::has_user_rule)) return by_rows(chunk);
+      const GpuArray columns = along_units(x_, chunk, [&](const GpuArray& unit) { return column(unit); });
+      // A tangent of 0 may have met an infinite slope, as in sqrt(relu(x)), where a backward pass meets the 0 last.
+      return any(isnan(raw::all_slices(columns))).item<bool>() ? by_rows(chunk) : contiguous(transpose(columns));
     } catch (const ShapeError&) {
-      return along_units(y_, 1, [&](const GpuArray& unit) { return row(unit); });
+      return by_rows(1);  // some array has no room for the batch axis
     }
   }
 
@@ -104,17 +117,21 @@ class Jacobian {
     return (found ? *found : zeros_like(y_)).to(x_.dtype()).to(x_.device());
   }
 
-  // A row for each unit vector of the shape of `like`: the flattened derivative along it.
+  // A row for each unit vector of the shape of `like`: the flattened derivative along it. They are taken `chunk` at a
+  // time. With 0, a first pass on two of them measures how many fit.
   static GpuArray along_units(const GpuArray& like, Index chunk, const UnaryFunction& derivative) {
     const GpuArray positions = arange(like.size(), DType::int64, like.device());
     const MultiFunction at_position = [&](const Arrays& position) {
       return Arrays{flatten(derivative(reshape(positions == position.front(), like.shape()).to(like.dtype())))};
     };
     Arrays rows;
-    for (Index first = 0; first < like.size(); first += chunk) {
-      const GpuArray some = slice(positions, 0, first, first + chunk);
+    for (Index first = 0; first < like.size(); first += rows.back().size(0)) {
+      std::optional<Tracing> measuring;
+      if (chunk == 0) measuring.emplace();
+      const GpuArray some = slice(positions, 0, first, first + (measuring ? 2 : chunk));
       rows.push_back(some.size() == 1 ? unsqueeze(at_position({some}).front(), 0)
                                       : batch_of(at_position, {some.size(), {some}, {true}}).front());
+      if (measuring) chunk = std::max<Index>(2 * most_elements / measuring->trace().elements(), 1);
     }
     return rows.size() == 1 ? rows.front() : vcat(rows);
   }

@@ -9,7 +9,7 @@
 #include "autodiff/transforms/derivatives.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/random.hpp"
 #include "weft/autodiff/ops/views.hpp"

@@ -47,8 +47,9 @@ Batch batch_at(const Level& level, std::span<const GpuArray> arrays) {
 // The life of one vmap.
 class Mapping {
  public:
-  Mapping(Index size, bool is_users) : level_(std::make_shared<detail::VmapLevel>(detail::take_serial(), size)) {
-    if (is_users) thread_context().vmaps.push_back(level_);
+  Mapping(Index size, bool draws_for_each_slice)
+      : level_(std::make_shared<detail::VmapLevel>(detail::take_serial(), size)) {
+    if (draws_for_each_slice) thread_context().vmaps.push_back(level_);
   }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
@@ -126,8 +127,8 @@ Results apply_batched(const Primitive& primitive, Attributes attributes, Inputs 
   return results;
 }
 
-Arrays batch_of(const MultiFunction& definition, const Batch& batch) {
-  return Mapping(batch.size, false).call(definition, batch);
+Arrays batch_of(const MultiFunction& definition, const Batch& batch, bool draws_for_each_slice) {
+  return Mapping(batch.size, draws_for_each_slice).call(definition, batch);
 }
 
 bool is_under_vmap() { return !thread_context().vmaps.empty() && !visible_vmaps().empty(); }
@@ -184,7 +185,7 @@ Arrays vmap(const MultiFunction& function, const Arrays& inputs) {
     }
   }
   const Index size = inputs.front().size(0);
-  return Mapping(size, true).call(function, {size, inputs, std::vector(inputs.size(), true)});
+  return batch_of(function, {size, inputs, std::vector(inputs.size(), true)}, true);
 }
 
 GpuArray vmap(const Function& function, const Arrays& inputs) {

@@ -7,8 +7,8 @@
 #include "graph/io/edge_columns.hpp"
 #include "graph/io/edges.hpp"
 #include "io/text/labels.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/fail.hpp"
 #include "graph/topology.hpp"
 #include "io/npz.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/views.hpp"
 

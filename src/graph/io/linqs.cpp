@@ -1,7 +1,7 @@
 #include "graph/io/edges.hpp"
 #include "io/text/labels.hpp"
 #include "io/text/rows.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/graph/io/readers.hpp"
 
 namespace weft {

@@ -8,7 +8,7 @@
 #include "array/raw.hpp"
 #include "graph/io/edges.hpp"
 #include "io/text/rows.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/graph/io/readers.hpp"
 
 namespace weft {

@@ -5,7 +5,7 @@
 #include "graph/io/edges.hpp"
 #include "io/text/cells.hpp"
 #include "io/text/numbers.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/graph/io/readers.hpp"
 
 namespace weft {

@@ -7,7 +7,7 @@
 #include "array/raw.hpp"
 #include "graph/io/edges.hpp"
 #include "io/text/rows.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/sorting.hpp"

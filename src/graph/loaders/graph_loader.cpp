@@ -5,7 +5,7 @@
 #include "array/raw.hpp"
 #include "graph/fields.hpp"
 #include "graph/transforms/batching.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace {

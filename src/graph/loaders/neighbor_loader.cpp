@@ -4,7 +4,7 @@
 #include "graph/fields.hpp"
 #include "graph/loaders/feature.hpp"
 #include "graph/sampling/sampler.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 
 namespace weft {

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "base/fail.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/io/npy.hpp"
 
 namespace weft::metis {

@@ -9,7 +9,7 @@
 #include "graph/partition/cache.hpp"
 #include "graph/partition/child_process.hpp"
 #include "graph/partition/even_parts.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace {

@@ -14,7 +14,7 @@
 #include "graph/sampling/numbering.hpp"
 #include "graph/topology.hpp"
 #include "kernels/cpu/parallel.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace {

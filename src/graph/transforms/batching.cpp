@@ -6,7 +6,7 @@
 #include "base/names.hpp"
 #include "graph/fields.hpp"
 #include "graph/host_edges.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/views.hpp"
 

@@ -6,7 +6,7 @@
 #include "base/fail.hpp"
 #include "graph/fields.hpp"
 #include "graph/host_edges.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/dispatch.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::io {
 

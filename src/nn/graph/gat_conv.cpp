@@ -6,7 +6,7 @@
 #include "graph/ops/dynamic_attention.hpp"
 #include "nn/graph/graph_attention.hpp"
 #include "nn/graph/graph_layer.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
 #include "weft/autodiff/ops/reductions.hpp"

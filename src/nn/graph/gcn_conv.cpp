@@ -2,7 +2,7 @@
 
 #include "nn/graph/conv_parts.hpp"
 #include "nn/graph/propagation.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::nn {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "nn/graph/conv_parts.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/graph/ops/sparse_ops.hpp"
 
 namespace weft::nn {

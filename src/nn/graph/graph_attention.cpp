@@ -4,7 +4,7 @@
 #include "autodiff/ops/dropout_mask.hpp"
 #include "graph/topology.hpp"
 #include "nn/graph/graph_layer.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/matmul.hpp"

@@ -3,7 +3,7 @@
 #include "base/shapes.hpp"
 #include "nn/graph/conv_parts.hpp"
 #include "nn/graph/propagation.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/unary.hpp"
 

@@ -3,7 +3,7 @@
 #include "array/index_plan.hpp"
 #include "autodiff/ops/elementwise.hpp"
 #include "nn/graph/conv_parts.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/nn/graph/message_passing.hpp"
 

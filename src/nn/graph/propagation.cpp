@@ -1,7 +1,7 @@
 #include "nn/graph/propagation.hpp"
 
 #include "nn/graph/conv_parts.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/unary.hpp"
 #include "weft/graph/ops/sparse_ops.hpp"

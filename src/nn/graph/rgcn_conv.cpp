@@ -4,7 +4,7 @@
 
 #include "array/index_plan.hpp"
 #include "nn/graph/conv_parts.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/sorting.hpp"
 

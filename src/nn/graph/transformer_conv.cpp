@@ -5,7 +5,7 @@
 #include "autodiff/ops/dropout_mask.hpp"
 #include "base/shapes.hpp"
 #include "nn/graph/conv_parts.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/dropout.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/reductions.hpp"

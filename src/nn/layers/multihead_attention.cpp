@@ -5,7 +5,7 @@
 #include "array/raw.hpp"
 #include "autodiff/ops/dropout_mask.hpp"
 #include "nn/init.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/dropout.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/logic.hpp"

@@ -5,7 +5,7 @@
 #include "autodiff/ops/sums.hpp"
 #include "base/shapes.hpp"
 #include "nn/init.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/logic.hpp"
 #include "weft/autodiff/ops/statistics.hpp"
 #include "weft/autodiff/ops/unary.hpp"

@@ -7,8 +7,8 @@
 #include "autodiff/primitive.hpp"
 #include "base/fail.hpp"
 #include "nn/layers/windows.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/views.hpp"
 

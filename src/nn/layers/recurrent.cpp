@@ -8,7 +8,7 @@
 #include "autodiff/ops/layers/recurrence.hpp"
 #include "base/shapes.hpp"
 #include "nn/init.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft::nn {

@@ -4,8 +4,8 @@
 #include "autodiff/ops/sums.hpp"
 #include "autodiff/recording.hpp"
 #include "base/fail.hpp"
-#include "weft/array/creation.hpp"
 #include "weft/autodiff/ops/binary.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 
 namespace weft::nn {

@@ -9,7 +9,7 @@
 #include "autodiff/state.hpp"
 #include "nn/optim/optimizer_access.hpp"
 #include "nn/state_check.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::nn {
 

@@ -12,7 +12,7 @@
 #include "io/safetensors.hpp"
 #include "nn/optim/optimizer_access.hpp"
 #include "nn/state_check.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::nn {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "nn/state_check.hpp"
-#include "weft/array/creation.hpp"
+#include "weft/autodiff/ops/creation.hpp"
 
 namespace weft::nn {
 

@@ -40,7 +40,8 @@ TEST(OpTable, HasARowForEveryDeclaredOp) {
   const std::filesystem::path root = source_path("include/weft");
   std::vector<std::filesystem::path> headers{root / "graph/ops/sparse_ops.hpp", root / "nn/training/losses.hpp"};
   for (const auto& entry : std::filesystem::directory_iterator(root / "autodiff/ops")) headers.push_back(entry.path());
-  std::erase(headers, root / "autodiff/ops/random.hpp");  // which has no inputs to vary
+  for (const char* without_inputs : {"random.hpp", "creation.hpp"})
+    std::erase(headers, root / "autodiff/ops" / without_inputs);
   for (const auto& path : headers) {
     std::ifstream header(path);
     const std::set<std::string> ops = declared_ops(header);

@@ -139,5 +139,22 @@ DEVICE_TEST(Checkpoint, LowersThePeakOfMemory) {
   EXPECT_LE(arrays_at_peak(true), 8 + 8 + 2);  // each block's input, one block's steps, and gradients
 }
 
+DEVICE_TEST(Checkpoint, KeepsNoIndexNoFilledArrayAndNoCopyOfWrappedMemory) {
+  constexpr Index length = 1 << 13;
+  const GpuArray start = randn({length}), table = randn({4 * length}), wrapped = wrap(buffer_of(table));
+  const Function steps = [&](const Arrays& in) {
+    GpuArray h = in[0];
+    for (int step = 0; step < 3; ++step)
+      h = tanh(sort(put(h, {array({1})}, 0)) + ones_like(h) * gather(wrapped, array({2})));
+    return h;
+  };
+  Tape tape;
+  const GpuArray x = tape.watch(start);
+  const MemoryMeter meter;
+  const GpuArray y = checkpoint(steps, {x});
+  EXPECT_LT(meter.live_bytes(), 4 * length * 3 / 2);
+  EXPECT_TRUE(same(tape.gradients(sum(y))[x], grad([&](const GpuArray& at) { return sum(steps({at})); }, start)));
+}
+
 }  // namespace
 }  // namespace weft::test

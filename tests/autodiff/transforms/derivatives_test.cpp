@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "support/test.hpp"
+#include "weft/nn/graph/gat_conv.hpp"
 
 namespace weft::test {
 namespace {
@@ -140,6 +141,36 @@ CPU_TEST(Jacobian, TakesItsRowsInChunksOfBoundedMemory) {
   const MemoryMeter meter;
   EXPECT_TRUE(near(jacobian(spread, zeros({width})), eye(width) * (inner / width), 0));
   EXPECT_LT(meter.peak_bytes(), 4 * width * inner / 4);
+}
+
+DEVICE_TEST(Jacobian, IsThatOfReverseModeWhereColumnsWouldDiffer) {
+  const auto rooted = [](const GpuArray& x) { return tile(sqrt(relu(x)), {2}); };
+  EXPECT_TRUE(holds(jacobian(rooted, array({-1.0, 4.0})), {4, 2}, {0, 0, 0, 0.25, 0, 0, 0, 0.25}));
+  const Backward clipping = [](const Arrays&, const Arrays&, const Arrays& g) {
+    return Arrays{clamp(g[0], -0.5, 0.5)};
+  };
+  const auto clipped = [&](const GpuArray& x) {
+    return tile(custom_op("clip", {x}, std::identity(), clipping)[0], {2});
+  };
+  EXPECT_TRUE(holds(jacobian(clipped, array({1.0})), {2, 1}, {0.5, 0.5}));
+}
+
+CPU_TEST(Jacobian, CountsTheEdgesOfAFusedOpInItsChunks) {
+  constexpr Index nodes = 50, edges = 20'000;
+  const Graph graph(nodes, randint(0, nodes, {edges}), randint(0, nodes, {edges}));
+  const nn::GATv2Conv layer(4, 4);
+  const MemoryMeter meter;
+  jacobian([&](const GpuArray& x) { return layer(graph, x); }, randn({nodes, 4}));
+  EXPECT_LT(meter.peak_bytes(), 32 << 20);
+}
+
+DEVICE_TEST(Jvp, RefusesARuleOnlyWhereTheResultDependsOnIt) {
+  const auto on_host = [](const GpuArray& x) {
+    return host_op("same", {x}, std::identity(), [](const Arrays&, const Arrays&, const Arrays& g) { return g; })[0];
+  };
+  const GpuArray x = array({3.0});
+  EXPECT_TRUE(holds(jvp([&](const GpuArray& at) { return at * stop_gradient(on_host(at)); }, x, x), {1}, {9}));
+  EXPECT_ERROR(TapeError, jvp([&](const GpuArray& at) { return at * on_host(at); }, x, x), "same");
 }
 
 }  // namespace

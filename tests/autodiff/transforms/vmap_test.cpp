@@ -1,3 +1,4 @@
+#include <future>
 #include <set>
 
 #include "support/test.hpp"
@@ -155,6 +156,16 @@ DEVICE_TEST(Vmap, RefusesWhatItCannotBatch) {
   Tape outer;
   EXPECT_ERROR(TapeError, of_slice([&](const GpuArray& row) { return outer.watch(row); }), "inside the vmap");
 
+  const GpuArray watched = outer.watch(ones({3})), shared = watched * 1;
+  EXPECT_ERROR(TapeError, of_slice([&](const GpuArray& row) {
+                 return outer.pullback({shared, watched * row}, {row, row})[watched];
+               }),
+               "inside the vmap");
+  EXPECT_ERROR(TapeError, of_slice([](const GpuArray& row) {
+                 return std::async(std::launch::async, [&] { return dropout(row, 0.5); }).get();
+               }),
+               "this thread");
+
   const Function first = [](const Arrays& in) { return in[0]; };
   EXPECT_ERROR(ShapeError, vmap(first, {x, ones({3})}), "vmap", "(2, 3)", "(3)");
   EXPECT_ERROR(ShapeError, vmap(first, {ones({})}), "vmap", "no slices");
@@ -196,15 +207,20 @@ DEVICE_TEST(Vmap, BatchesACustomOpOrLoopsOverOneThatReadsValues) {
 }
 
 DEVICE_TEST(Vmap, RefusesWhatALoopedCustomOpKeepsOnTheSide) {
-  GpuArray kept;
+  double kept = 0;
   const MultiFunction forward = [&](const Arrays& in) {
-    kept = 3 * square(in[0]);
+    kept = in[0].item<double>();
     return cubed_on_host(in);
   };
-  const Backward rule = [&](const Arrays&, const Arrays&, const Arrays& g) { return Arrays{kept * g[0]}; };
-  const Function cube = [&](const Arrays& in) { return custom_op("cube", in, forward, rule)[0]; };
-  EXPECT_ERROR(TapeError, grad([&](const GpuArray& x) { return sum(vmap(cube, {x})); }, array({1.0, 2.0})), "cube",
-               "on the side");
+  const Backward rule = [&](const Arrays& in, const Arrays&, const Arrays& g) {
+    return Arrays{3 * kept * in[0] * g[0]};
+  };
+  const UnaryFunction cube = [&](const GpuArray& x) { return custom_op("cube", {x}, forward, rule)[0]; };
+  const GpuArray x = array({1.0, 2.0, 1.0});
+  const auto total = [&](const GpuArray& at) { return sum(vmap([&](const Arrays& in) { return cube(in[0]); }, {at})); };
+  EXPECT_TRUE(holds(total(x), {}, {10}));
+  EXPECT_ERROR(TapeError, grad(total, x), "cube", "on the side");
+  EXPECT_ERROR(TapeError, vmap([&](const Arrays& in) { return grad(cube, in[0]); }, {x}), "cube", "on the side");
 }
 
 }  // namespace
