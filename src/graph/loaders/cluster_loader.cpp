@@ -25,8 +25,8 @@ Index checked_num_parts(const Graph& graph, const Partition& partition) {
 }
 
 // To be filled with ids below `limit`. It remembers so, which spares every use of it a check.
-GpuArray new_ids(Index count, Index limit) {
-  GpuArray ids = raw::empty(cluster_loader_op, {count}, DType::int64, Device::cpu());
+GpuArray new_ids(Index count, Index limit, DType dtype = DType::int64) {
+  GpuArray ids = raw::empty(cluster_loader_op, {count}, dtype, Device::cpu());
   raw::set_bounds(ids, raw::Bounds{0, limit - 1});
   return ids;
 }
@@ -82,7 +82,9 @@ class ClusterLoader::Clusters {
     for (std::size_t i = 0; i < parts.size(); ++i)
       std::copy(nodes_[parts[i]].begin(), nodes_[parts[i]].end(), raw::data<Index>(node_ids) + starts[i]);
 
-    const auto [graph, edge_ids] = join(bundles_within(parts, starts), starts.back());
+    const std::vector<Placed> bundles = bundles_within(parts, starts);
+    const auto [graph, edge_ids] =
+        starts.back() <= INT32_MAX ? join<std::int32_t>(bundles, starts.back()) : join<Index>(bundles, starts.back());
     const FeaturedGraph found(graph, gather_fields(data_.node_fields(), node_ids),
                               gather_fields(data_.edge_fields(), edge_ids), data_.graph_fields());
     return {found.to(device), node_ids.to(device), edge_ids.to(device)};
@@ -105,17 +107,19 @@ class ClusterLoader::Clusters {
     return placed;
   }
 
-  // The graph of these bundles, and its edges' ids in the parent.
+  // The graph of these bundles, and its edges' ids in the parent. `Node` is as narrow as the graph will keep its ends.
+  template <class Node>
   std::pair<Graph, GpuArray> join(const std::vector<Placed>& bundles, Index nodes) const {
     Index edges = 0;
     for (const Placed& placed : bundles) edges += std::ssize(bundles_[placed.bundle]);
-    const GpuArray sources = new_ids(edges, nodes), targets = new_ids(edges, nodes);
+    const GpuArray sources = new_ids(edges, nodes, dtype_of<Node>()), targets = new_ids(edges, nodes, dtype_of<Node>());
     const GpuArray edge_ids = new_ids(edges, data_.graph().num_edges());
-    Index *source = raw::data<Index>(sources), *target = raw::data<Index>(targets), *id = raw::data<Index>(edge_ids);
+    Node *source = raw::data<Node>(sources), *target = raw::data<Node>(targets);
+    auto* id = raw::data<Index>(edge_ids);
     for (const auto [bundle, source_start, target_start] : bundles) {
       for (Index i = bundles_.offsets[bundle], end = bundles_.offsets[bundle + 1]; i < end; ++i) {
-        *source++ = source_start + source_places_[i];
-        *target++ = target_start + target_places_[i];
+        *source++ = static_cast<Node>(source_start + source_places_[i]);
+        *target++ = static_cast<Node>(target_start + target_places_[i]);
         *id++ = bundles_.order[i];
       }
     }

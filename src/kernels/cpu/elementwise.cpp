@@ -1,6 +1,7 @@
 #include "kernels/elementwise.hpp"
 
 #include <array>
+#include <atomic>
 #include <utility>
 
 #include "kernels/cpu/backend.hpp"
@@ -41,7 +42,7 @@ void map_line(const void* const* inputs, void* out, Index count) {
 }
 
 template <class F, class T, std::size_t... I>
-Line line_of(std::index_sequence<I...> /*inputs*/) {
+constexpr Line line_of(std::index_sequence<I...> /*inputs*/) {
   return map_line<F, T, I...>;
 }
 
@@ -53,21 +54,36 @@ void where_line(const void* const* inputs, void* out, Index count) {
   for (Index i = 0; i < count; ++i) static_cast<T*>(out)[i] = fn::where(condition[i] != 0, chosen[i], otherwise[i]);
 }
 
+struct Kernel {
+  Line line;
+  int in_size, out_size;
+};
+
+const Kernel* find_kernel(FunctionId function, DType dtype) {
+  const Kernel* found = nullptr;
+  simd::Functions::visit(function, [&]<class F>() {
+    visit_domain<F>(dtype, [&]<class T>() {
+      static constexpr Kernel kernel{line_of<F, T>(std::make_index_sequence<F::arity>()), sizeof(T),
+                                     sizeof(typename F::template Result<T>)};
+      found = &kernel;
+    });
+  });
+  return found;
+}
+
 class Elementwise final : public ElementwiseKernels {
  public:
   void map(FunctionId function, DType dtype, const Shape& shape, std::span<const Operand> operands,
            void* out) const override {
-    Line line = nullptr;
-    int out_size = 0;
-    simd::Functions::visit(function, [&]<class F>() {
-      visit_domain<F>(dtype, [&]<class T>() {
-        line = line_of<F, T>(std::make_index_sequence<F::arity>());
-        out_size = sizeof(typename F::template Result<T>);
-      });
-    });
+    // Finding a function by its id costs a small op a tenth of its time, so each is found once.
+    std::atomic<const Kernel*>& known =
+        kernels_.at(function.position).at(function.partial + 1).at(static_cast<std::size_t>(dtype));
+    const Kernel* kernel = known.load(std::memory_order_relaxed);
+    if (kernel == nullptr) [[unlikely]]
+      known.store(kernel = find_kernel(function, dtype), std::memory_order_relaxed);
     std::array<LineInput, max_arity> inputs = {};
-    for (std::size_t i = 0; i < operands.size(); ++i) inputs[i] = {&operands[i], element_size(dtype)};
-    run_lines(line, shape, {inputs.data(), operands.size()}, out, out_size);
+    for (std::size_t i = 0; i < operands.size(); ++i) inputs[i] = {&operands[i], kernel->in_size};
+    run_lines(kernel->line, shape, {inputs.data(), operands.size()}, out, kernel->out_size);
   }
 
   void where(int element_size, const Shape& shape, const Operand& condition, const Operand& chosen,
@@ -76,6 +92,11 @@ class Elementwise final : public ElementwiseKernels {
     run_lines(visit_size(element_size, []<class T>() -> Line { return where_line<T>; }), shape, inputs, out,
               element_size);
   }
+
+ private:
+  static constexpr std::size_t most_functions = 128, forms = 3, most_dtypes = 8;
+  mutable std::array<std::array<std::array<std::atomic<const Kernel*>, most_dtypes>, forms>, most_functions> kernels_ =
+      {};
 };
 
 const ElementwiseKernels* make() { return new Elementwise; }
