@@ -21,8 +21,8 @@ Parameter::Parameter(const GpuArray& value) : slot_(std::make_shared<Slot>()) {
 
 GpuArray Parameter::value() const {
   const auto& scopes = thread_context().substitutions;
-  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-    for (const auto& [parameter, substitute] : (*scope)->values) {
+  for (std::size_t depth = scopes.size(); depth > 0; --depth) {
+    for (const auto& [parameter, substitute] : scopes[depth - 1]->values) {
       if (is(parameter)) return passed_through(substitute);
     }
   }
@@ -49,10 +49,9 @@ detail::Identity detail::key_of(const Parameter& parameter) { return parameter.s
 
 GpuArray read_buffer(const BufferSlot& slot) {
   const auto& overlays = thread_context().buffer_overlays;
-  for (auto overlay = overlays.rbegin(); overlay != overlays.rend(); ++overlay) {
-    if ((*overlay)->written.contains(slot)) return (*overlay)->written.at(slot);
-  }
-  return *slot;
+  const auto overlay = std::find_if(overlays.rbegin(), overlays.rend(),
+                                    [&](const BufferOverlay* each) { return each->written.contains(slot); });
+  return overlay == overlays.rend() ? *slot : (*overlay)->written.at(slot);
 }
 
 void write_buffer(const BufferSlot& slot, const GpuArray& value) {

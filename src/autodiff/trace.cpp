@@ -80,9 +80,9 @@ void Trace::replay() {
   const auto is_needed = [&](const Step& step) {
     return std::ranges::any_of(std::span(uses).subspan(step.first_output, step.outputs), std::identity());
   };
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    if (is_needed(*step)) std::ranges::for_each(step->inputs, [&](Slot slot) { ++uses[slot]; });
-  }
+  std::for_each(steps_.rbegin(), steps_.rend(), [&](const Step& step) {
+    if (is_needed(step)) std::ranges::for_each(step.inputs, [&](Slot slot) { ++uses[slot]; });
+  });
 
   // A value is moved to its last use, which may then take over its storage.
   Arrays values(slots_);

@@ -148,7 +148,8 @@ DEVICE_TEST(HostProgram, ResumingWithOtherOptionsIsRefused) {
       {nn::AdamW(all), nn::AdamW(all, {.weight_decay = 0.5})},
       {nn::SGD(all, {.lr = 1, .momentum = 0.9}), nn::SGD(all, {.lr = 1, .momentum = 0.8})},
       {nn::RMSprop(all), nn::RMSprop(all, {.eps = 1e-3})}};
-  for (auto [saved, other] : pairs) {
+  for (auto pair : pairs) {
+    nn::Optimizer &saved = pair[0], &other = pair[1];
     nn::save_checkpoint(scratch.path("run"), model, saved);
     EXPECT_ERROR(ValueError, nn::load_checkpoint(scratch.path("run"), model, other), "but the one given has");
     EXPECT_NO_THROW(nn::load_checkpoint(scratch.path("run"), model, saved));

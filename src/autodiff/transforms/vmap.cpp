@@ -135,10 +135,9 @@ bool is_under_vmap() { return !thread_context().vmaps.empty() && !visible_vmaps(
 
 GpuArray for_each_slice(const Shape& shape, const std::function<GpuArray(const Shape& whole)>& draw) {
   const std::vector<Level> levels = visible_vmaps();
-  Shape whole = shape;
-  for (auto level = levels.rbegin(); level != levels.rend(); ++level)
-    whole = checked_splice("vmap", whole, 0, 0, Shape::vector((*level)->size));
-  GpuArray x = draw(whole);
+  Shape sizes;
+  for (const Level& level : levels) sizes = checked_splice("vmap", sizes, sizes.ndim(), 0, Shape::vector(level->size));
+  GpuArray x = draw(checked_splice("vmap", shape, 0, 0, sizes));
   for (const Level& level : levels) x = as_slices(level, std::move(x));
   return x;
 }

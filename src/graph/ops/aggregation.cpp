@@ -141,8 +141,8 @@ struct ReduceEdges {
   Positions saves(Positions /*differentiated*/) const { return is_linear() ? 0 : all_inputs | first_output; }
   void vjp(Vjp& step) const {
     GpuArray g = step.take();
-    if (is_linear())
-      return step.give(0, rows_at(graph, End::target, reduce == Reduce::sum ? g : over_degrees(graph, std::move(g))));
+    if (reduce == Reduce::mean) g = over_degrees(graph, std::move(g));
+    if (is_linear()) return step.give(0, rows_at(graph, End::target, g));
     const GpuArray& values = step.inputs[0];
     const GpuArray winners =
         ((values == rows_at(graph, End::target, stop_gradient(step.outputs[0]))) + isnan(values)).to(g.dtype());
