@@ -36,10 +36,6 @@ std::string context_of(const char* op, const std::string& path) {
   return fmt::format("{}: '{}'", op, path);
 }
 
-int open_existing(const std::string& context, const fs::path& path, int flags) {
-  return checked(context, [&] { return open(path.c_str(), flags | O_CLOEXEC); });
-}
-
 // Also where the last link leads to a file that is yet to be made.
 fs::path followed(const std::string& context, fs::path path) {
   constexpr int most_links = 40;
@@ -99,15 +95,18 @@ Descriptor::~Descriptor() {
 }
 
 InputFile::InputFile(const char* op, const std::string& path)
-    : context_(context_of(op, path)), descriptor_(open_existing(context_, path, O_RDONLY)) {
+    : context_(context_of(op, path)),
+      descriptor_(checked(context_, [&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC); })) {
   struct stat status = {};
   checked(context_, [&] { return fstat(descriptor_.number(), &status); });
   if (S_ISDIR(status.st_mode)) fail_with(EISDIR, context_);
   size_ = status.st_size;
 }
 
-Descriptor InputFile::duplicate() const {
-  return Descriptor(checked(context_, [&] { return fcntl(descriptor(), F_DUPFD_CLOEXEC, 0); }));
+std::string InputFile::read(Index count) {
+  std::string bytes(count, '\0');
+  bytes.resize(read(bytes.data(), count));
+  return bytes;
 }
 
 Index InputFile::read(void* bytes, Index count) {

@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <string>
-#include <utility>
 
 #include "weft/base/dtype.hpp"
 
@@ -16,8 +15,6 @@ class Descriptor {
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor();
   int number() const { return number_; }
-  // Leaves the closing to the caller.
-  int release() { return std::exchange(number_, -1); }
 
  private:
   int number_;
@@ -30,11 +27,11 @@ class InputFile {
   // The op and the path, for the start of a message.
   const std::string& context() const { return context_; }
   int descriptor() const { return descriptor_.number(); }
-  Descriptor duplicate() const;
   // Zero for a pipe.
   Index size() const { return size_; }
   // The bytes read: fewer than `count` only at the end.
   Index read(void* bytes, Index count);
+  std::string read(Index count);
 
  private:
   std::string context_;

@@ -10,9 +10,9 @@
 
 namespace weft::io {
 
-// Reads `in` to its end.
 // The elements that the header describes, as a vector on the CPU.
 GpuArray read_elements(const ByteStream& in, const NpyHeader& header, const StoredType& type);
+// Reads `in` to its end.
 GpuArray read_npy(const ByteStream& in, Device device);
 // The same, from the first element.
 GpuArray read_npy(const ByteStream& in, const NpyHeader& header, Device device);

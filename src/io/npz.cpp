@@ -1,5 +1,6 @@
 #include "io/npz.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 #include <zip.h>
 
@@ -49,11 +50,11 @@ Archive opened(const std::string& context, zip_t* archive, int code) {
 
 // Not by its path, under which a save may have put another file by now.
 Archive open_for_reading(const InputFile& file) {
-  Descriptor copy = file.duplicate();
-  int code = 0;
+  const int copy = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
+  int code = ZIP_ER_OPEN;
   // Not with ZIP_CHECKCONS, which refuses valid archives that were written to a pipe.
-  zip_t* archive = zip_fdopen(copy.number(), 0, &code);
-  if (archive != nullptr) copy.release();
+  zip_t* archive = copy < 0 ? nullptr : zip_fdopen(copy, 0, &code);
+  if (archive == nullptr && copy >= 0) close(copy);
   return opened(file.context(), archive, code);
 }
 
@@ -155,8 +156,7 @@ void write_entries(const AtomicFile& file, const Fields& arrays) {
 
 NpzReader::NpzReader(const char* op, const std::string& path) : file_(op, path), archive_(nullptr, zip_discard) {
   if (file_.size() == 0) fail<FormatError>("{}: Not a zip archive: it is empty, or not a regular file", context());
-  std::string start(telling_bytes, '\0');
-  start.resize(file_.read(start.data(), telling_bytes));
+  const std::string start = file_.read(telling_bytes);
   if (!start.starts_with("PK") || start.find("/data.pkl") < telling_bytes / 4) refuse_other_format(context(), start);
   archive_ = open_for_reading(file_);
   Index room = file_.size();
@@ -175,12 +175,6 @@ NpzReader::NpzReader(const char* op, const std::string& path) : file_(op, path),
     if (!entries_.emplace(name, found).second)
       fail<FormatError>("{}: an earlier entry has the same name", entry_context);
   }
-}
-
-std::vector<std::string> NpzReader::names() const {
-  std::vector<std::string> all;
-  for (const auto& entry : entries_) all.push_back(entry.first);
-  return all;
 }
 
 // libzip compares the checksum once the entry is read to its end.
@@ -241,10 +235,10 @@ Fields load_npz(const std::string& path, Device device) {
   if (archive.sparse_format())
     fail<FormatError>("{}: it holds a sparse matrix of SciPy's, which load_sparse_npz reads", archive.context());
   Fields arrays;
-  for (const std::string& name : archive.names()) {
+  for (const auto& [name, entry] : archive.entries()) {
     if (archive.is_array(name)) arrays.emplace(name, archive.read(name, device));
   }
-  if (arrays.empty() && !archive.names().empty())
+  if (arrays.empty() && !archive.entries().empty())
     fail<FormatError>("{}: it is a zip archive without an array of real numbers; unzip it, or convert its entries",
                       archive.context());
   return arrays;

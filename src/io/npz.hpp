@@ -5,7 +5,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "io/file.hpp"
 #include "io/npy_header.hpp"
@@ -18,12 +17,18 @@ namespace weft::io {
 // Reads entries as they are asked for. One that is missing is a FormatError.
 class NpzReader {
  public:
+  struct Entry {
+    Index position, size_on_disk, size;
+    std::string context;
+    bool is_npy;  // by its name
+  };
+
   NpzReader(const char* op, const std::string& path);
 
   // The op and the path, for the start of a message.
   const std::string& context() const { return file_.context(); }
-  // Sorted, and without the suffix.
-  std::vector<std::string> names() const;
+  // By their names without the suffix.
+  const std::map<std::string, Entry>& entries() const { return entries_; }
   bool contains(const std::string& name) const { return entries_.contains(name); }
   // Whether the entry is an array of a dtype that Weft has a place for.
   bool is_array(const std::string& name) const;
@@ -32,12 +37,6 @@ class NpzReader {
   std::optional<std::string> sparse_format() const;
 
  private:
-  struct Entry {
-    Index position, size_on_disk, size;
-    std::string context;
-    bool is_npy;  // by its name
-  };
-
   ByteStream open(const std::string& name) const;
 
   InputFile file_;

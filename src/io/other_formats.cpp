@@ -13,6 +13,10 @@ void refuse_other_format(const std::string& context, std::string_view start) {
       "a PyTorch .pt file; save its tensors with safetensors.torch.save_file, for load_safetensors";
   refuse("PK\3\4", pytorch, "data.pkl");
   refuse("\x80\x02\x8a\x0a", pytorch);
+  for (const char* protocol : {"\x80\2", "\x80\3", "\x80\4", "\x80\5"}) {
+    if (start.find('\0') != 2)
+      refuse(protocol, "a Python pickle; load it in Python, and save it as CSV or with numpy.savez");
+  }
   refuse("PK\3\4", "a zip archive of arrays, which load_npz reads", ".npy");
   refuse("PK\3\4", "a zip archive; unzip it, or if it is a spreadsheet, save it as CSV");
   refuse("\x93NUMPY", "a .npy file, which load_npy reads");

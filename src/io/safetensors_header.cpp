@@ -1,5 +1,3 @@
-#include "io/safetensors_header.hpp"
-
 #include <algorithm>
 #include <cstdint>
 #include <functional>
@@ -10,6 +8,7 @@
 #include "io/limits.hpp"
 #include "io/npy_header.hpp"
 #include "io/other_formats.hpp"
+#include "io/safetensors.hpp"
 
 namespace weft::io {
 namespace {
@@ -58,10 +57,11 @@ SafetensorsEntry entry_from(const std::string& context, const std::string& name,
                           : dtype.is_object() && dtype.size() == 1 ? dtype.begin().key()
                                                                    : "";
   const StoredType* type = find_stored_type(&StoredType::tag, tag);
-  if (type == nullptr && tag != "C64" && tag != "F4" && tag != "F6_E2M3" && tag != "F6_E3M2")
+  const int other_bits = tag == "C64" ? 64 : tag == "F4" ? 4 : tag == "F6_E2M3" || tag == "F6_E3M2" ? 6 : 0;
+  if (type == nullptr && other_bits == 0)
     refuse_header(context, fmt::format("'{:.200}' has the unknown dtype '{:.20}'", name, tag));
   const std::vector<Index> shape = numbers("shape", 1, 0, max_rank), offsets = numbers("data_offsets", 2, 2, 2);
-  return {name, type, shape, offsets[0], offsets[1]};
+  return {name, type, shape, offsets[0], offsets[1], type != nullptr ? 8 * type->bytes : other_bits};
 }
 
 std::string read_header_text(InputFile& file) {
@@ -72,24 +72,20 @@ std::string read_header_text(InputFile& file) {
   if (file.size() < length_bytes) fail<IoError>("{}: Not a regular file", file.context());
   if (const Index room = std::min(file.size() - length_bytes, most_safetensors_header_bytes);
       length > static_cast<std::uint64_t>(room)) {
-    std::string start(telling_bytes, '\0');
-    start.resize(file.read(start.data(), telling_bytes));
-    refuse_other_format(file.context(), start.insert(0, reinterpret_cast<const char*>(&length), length_bytes));
+    refuse_other_format(file.context(),
+                        std::string(reinterpret_cast<const char*>(&length), length_bytes) + file.read(telling_bytes));
     fail<FormatError>(
         "{}: it is cut short, or no safetensors file: its header claims {} bytes, but may have at most {}",
         file.context(), length, room);
   }
-  std::string text(length, ' ');
-  text.resize(file.read(text.data(), std::ssize(text)));
-  return text;
+  return file.read(static_cast<Index>(length));
 }
 
 void check_places(const std::string& context, const std::vector<SafetensorsEntry>& entries, Index data_bytes) {
   Index position = 0;
   for (const SafetensorsEntry& entry : entries) {
-    const Index bytes = entry.type != nullptr ? stored_size(context, entry.shape) * entry.type->bytes
-                                              : std::max<Index>(entry.end - entry.begin, 0);
-    if (entry.end - entry.begin != bytes) {
+    const double bytes = static_cast<double>(stored_size(context, entry.shape)) * static_cast<double>(entry.bits) / 8;
+    if (static_cast<double>(entry.end - entry.begin) != bytes) {
       fail<FormatError>("{}: '{:.200}' of shape {} takes {} bytes, but its offsets are {} and {}", context, entry.name,
                         entry.shape, bytes, entry.begin, entry.end);
     }

@@ -33,11 +33,9 @@ io::Header header_of(const io::Rows& rows) {
                                                                       "to read them as rows, set comments = \"\"");
   }
   if (const auto header = rows.evident_header()) return *header;
-  const io::SampleRow& first = rows.survey().rows.front();
-  if (!first.is_words()) {
-    const io::Place place{rows.origin(), first.line};
-    place.fail("the first row holds values, so it may be data or the names of the columns",
-               "set header = false or true, or " + place.skipping("a title"));
+  if (!rows.survey().rows.front().is_words()) {
+    rows.place().fail("the first row holds values, so it may be data or the names of the columns",
+                      "set header = false or true, or " + rows.place().skipping("a title"));
   }
   check_one_header(rows);
   return io::Header::first_row;
@@ -150,7 +148,7 @@ Categories Table::categories(const std::string& name, Device device) const {
 }
 
 Table read_csv(const std::string& path, const CsvOptions& options) {
-  io::Rows rows("read_csv", path, options, io::Form::table);
+  io::Rows rows("read_csv", path, &options, io::Form::table);
   rows.start(header_of(rows));
   const auto content = std::make_shared<Table::Content>();
   while (rows.next()) {
@@ -161,6 +159,9 @@ Table read_csv(const std::string& path, const CsvOptions& options) {
       content->starts.push_back(content->text.size());
     }
   }
+  // Blank lines at the end are no rows of a single column.
+  while (rows.width() == 1 && !content->lines.empty() && content->lines.back() > rows.last_line())
+    content->lines.pop_back();
   content->origin = rows.origin();
   content->names = rows.names();
   for (const std::string& name : rows.names()) content->positions.add(name);

@@ -48,7 +48,8 @@ CsvOptions csv_options(const Input& input) {
                      .thousands = input.value_of('t'),
                      .missing_as_nan = input.has('m'),
                      .keep_totals = input.has('T'),
-                     .encoding = encodings.at(choice(input, 'e', encodings.size()).value_or(0))};
+                     .encoding = encodings.at(choice(input, 'e', encodings.size()).value_or(0)),
+                     .skip_empty_rows = input.has('E')};
   if (input.has('u')) options.encoding = "UTF-16";
   if (const auto header = choice(input, 'h', 2)) options.header = header == 1;
   if (const auto line = choice(input, 'l', 10)) options.skip_lines = {*line};

@@ -51,7 +51,7 @@ CPU_TEST(OtherTools, RowLabelsAreNoNodes) {
   expect_list(",0,1\n0,10,20\n1,20,30\n2,30,10\n", ring);
   expect_list("\"1\" 10 20\n\"2\" 20 30\n\"3\" 30 10\n", ring);
   expect_list("\"\",\"from\",\"to\",\"km\"\n\"1\",10,20,4\n\"2\",20,30,5\n\"3\",30,10,6\n", ring, {4, 5, 6});
-  expect_refused(as_list, "0,10,20\n1,20,30\n2,30,10\n", "counts the rows");
+  expect_refused(as_list, "0,10,20\n1,20,30\n2,30,10\n", "never repeats");
   expect_refused(as_list, "0,0,1\n1,1,2\n2,2,0\n", "set columns");
   expect_refused(as_list, "\"1\" \"a\" \"b\"\n\"2\" \"b\" \"c\"\n\"3\" \"c\" \"a\"\n", "set columns");
   expect_list("0 1 5\n1 2 7\n2 3 3\n", {{0, 1}, {1, 2}, {2, 3}}, {5, 7, 3});
@@ -95,6 +95,9 @@ CPU_TEST(OtherTools, NetworkXsAttributesHoldTheWeights) {
   expect_list(sample("networkx_two_attributes.txt"), {{0, 1}, {1, 2}, {2, 3}, {3, 4}}, {0.5, 1.5, 2.5, 3.5});
   expect_list("0,1,{}\n1,2,{'note': \"'weight': 9, }\", 'of': {'weight': 8}, 'weight': np.float64(0.5)}\n",
               {{0, 1}, {1, 2}}, {1, 0.5});
+  for (const char* text : {"0 1 {\"kind\": \"a, b\", \"weight\": 0.5}\n1 2 {}\n", "0 1 {'weight':0.5}\n1 2 {'k':2}\n",
+                           "source,target,data\n0,1,\"{\"\"weight\"\": 0.5}\"\n1,2,{}\n"})
+    expect_list(text, {{0, 1}, {1, 2}}, {0.5, 1});
   expect_list("0 1 {'kind': 'a b'}\n1 2 {}\n", {{0, 1}, {1, 2}});
   EXPECT_EQ(read_edge_list(written("a b {'weight': 2, 'k': 1}\nb c {}\n")).node_names, (Strings{"a", "b", "c"}));
 }
@@ -107,7 +110,91 @@ CPU_TEST(OtherTools, AMatrixIsNoEdgeList) {
     EXPECT_NO_THROW(read_edge_list(written(text), {.columns = {0, 1}}));
   }
   expect_refused(as_list, sample("banner_with_space.mtx"), "Matrix Market");
-  expect_list("1 2 5 1200000000\n2 3 7 1200000060\n", {{1, 2}, {2, 3}}, {5, 7});
+}
+
+CPU_TEST(OtherTools, ASmallMatrixIsNoEdgeListEither) {
+  // NumPy's savetxt, of a 2 x E edge_index and of adjacency matrices with loops.
+  for (const char* text :
+       {"100 205 317\n422 530 641\n", "100,205,317,48\n422,530,641,59\n", "# edge_index\n0 1 2\n1 2 0\n",
+        "# my edge index\n0 1 2\n1 2 0\n", "1.0e+02 2.0e+02 3.0e+02\n4.0e+02 5.0e+02 6.0e+02\n",
+        "1 1 1\n0 1 1\n1 0 1\n", "4 2 1\n2 5 7\n1 7 6\n", "# A\n2 0 1 3\n0 1 0 5\n4 0 1 1\n0 0 2 7\n"}) {
+    expect_refused(as_list, text, "matrix or a 2 x E");
+    EXPECT_NO_THROW(read_edge_list(written(text), {.columns = {0, 1}}));
+  }
+  for (const char* text : {"1 2 5.0\n2 3 7.0\n", "# weighted\n1 2 5\n2 3 7\n", "# Nodes: 3 Edges: 2\n1 2 5\n2 3 7\n"})
+    expect_list(text, {{1, 2}, {2, 3}}, {5, 7});
+  expect_list("1 2 5 1200000000\n2 3 7 1200000060\n1 3 2 1200000090\n", {{1, 2}, {2, 3}, {1, 3}}, {5, 7, 2});
+}
+
+CPU_TEST(OtherTools, AFirstColumnThatNeverRepeatsMayHoldLabels) {
+  // pandas' to_csv(header=False), after a filter, after a shuffle, under a comment, and with names for ids.
+  for (const char* text :
+       {"2,10,20\n5,20,30\n9,30,10\n", "3,2,0\n0,0,1\n2,1,3\n1,1,2\n", "# ours\n0,10,20\n1,20,30\n2,30,10\n",
+        "7\t10\t20\t0.5\n2\t20\t30\t1.5\n4\t30\t10\t2.5\n", "7,a,b\n2,b,c\n4,c,a\n"}) {
+    expect_refused(as_list, text, "never repeats");
+    EXPECT_EQ(read_edge_list(written(text), {.columns = {1, 2}, .format = {.header = false}}).node_ids.size(),
+              text[0] == '3' ? 4 : 3);
+  }
+  expect_list("1,2,5\n2,3,7\n3,1,9\n", {{1, 2}, {2, 3}, {3, 1}}, {5, 7, 9});
+  expect_list("2,1,5\n3,1,7\n4,3,9\n5,3,9\n", {{2, 1}, {3, 1}, {4, 3}, {5, 3}}, {5, 7, 9, 9});
+  expect_list("1,2,5.0\n3,4,7.0\n5,6,9.0\n", {{1, 2}, {3, 4}, {5, 6}}, {5, 7, 9});
+  expect_list("1 2 5\n3 4 7\n5 6 9\n", {{1, 2}, {3, 4}, {5, 6}}, {5, 7, 9});
+  std::string ratings;  // in a large list, the first source to repeat may come late
+  for (int row = 0; row <= 500; ++row) ratings += std::to_string(row % 500) + ',' + std::to_string(row * row) + ",3\n";
+  EXPECT_EQ(read_edge_list(written(ratings)).graph.num_edges(), 501);
+}
+
+CPU_TEST(OtherTools, AnEdgeMayLackItsWeight) {
+  // NetworkX's write_weighted_edgelist; the weights are those of its to_numpy_array.
+  expect_list("1 2\n2 3\n3 4 0.5\n", {{1, 2}, {2, 3}, {3, 4}}, {1, 1, 0.5});
+  expect_list("1,2,4\n2,3\n3,4\n1,4,6\n", {{1, 2}, {2, 3}, {3, 4}, {1, 4}}, {4, 1, 1, 6});
+  EXPECT_TRUE(holds(as_list(written("1 2 0.5\n2 3\n")).weights.value(), {2}, {0.5, 1}));
+  // A line of counts, and a file that was cut, look the same.
+  for (const char* text : {"3 1\n2 3 0.5\n", "1 2 0.5\n2 3", "3 3 2\n1 2\n"}) {
+    EXPECT_ERROR(FormatError, as_list(written(text)), "line 2", "missing_as_nan");
+    const Values weights = values(read_edge_list(written(text), {.format = {.missing_as_nan = true}}).weights.value());
+    EXPECT_NE(std::isnan(weights.at(0)), std::isnan(weights.at(1))) << text;
+  }
+  EXPECT_FALSE(read_edge_list(written("1 2\n2 3\n"), {.format = {.missing_as_nan = true}}).weights);
+}
+
+CPU_TEST(OtherTools, RsTablesReadAsInR) {
+  in_every_form(R"("s" "n"
+"1" "say \"hi\" now" 1
+"2" "a\b" 2
+"3" "5\"" 3
+"4" "a\", b" 4
+)",
+                [](const std::string& path) {
+                  EXPECT_EQ(read_csv(path).text("s"), (Strings{"say \"hi\" now", "a\\b", "5\"", "a\", b"}));
+                });
+  // write.csv and pandas double their quotes, so there a backslash is only itself.
+  EXPECT_EQ(read_csv(written(R"("s","t"
+"C:\","D:\"
+"a\""b","c"
+"C:\",""
+)"))
+                .text("s"),
+            (Strings{"C:\\", "a\\\"b", "C:\\"}));
+  in_every_form("\"x\"\n\"1\" 1.5\n\"2\" NA\n\"3\" 3\n", [](const std::string& path) {
+    EXPECT_TRUE(holds(read_csv(path, {.missing_as_nan = true}).column("x"), {3}, {1.5, not_a_number, 3}));
+  });
+  for (const char* text : {"\"x\"\n\"1\"\t\"a\"\n\"2\"\t\"b\"\n", "\"x\"\n\"1\" \"a\"\n\"2\" \"b\"\n"})
+    EXPECT_EQ(read_csv(written(text)).text("x"), (Strings{"a", "b"}));
+}
+
+CPU_TEST(OtherTools, AnEmptyRowIsKeptOrSkippedOnRequest) {
+  // pandas' to_csv, also with sep=' ', and R's write.table with na="".
+  const std::map<std::string, Values> tables{{"x,y\n1,1\n3,3\n,\n", {1, 3, not_a_number}},
+                                             {"x y\n1.0 1.0\n \n3.0 3.0\n", {1, not_a_number, 3}},
+                                             {"\"x\"\n1\n\n3\n\n", {1, not_a_number, 3}}};
+  for (const auto& [text, expected] : tables) {
+    TRACE(text);
+    const std::string path = written(text);
+    EXPECT_ERROR(FormatError, read_csv(path), "missing_as_nan", "skip_empty_rows");
+    EXPECT_TRUE(holds(read_csv(path, {.missing_as_nan = true}).column("x"), {3}, expected));
+    EXPECT_TRUE(holds(read_csv(path, {.skip_empty_rows = true}).column("x"), {2}, {1, 3}));
+  }
 }
 
 CPU_TEST(OtherTools, NamesSayWhichEndIsWhich) {
@@ -149,6 +236,14 @@ CPU_TEST(OtherTools, MatrixMarketsDialects) {
   expect_matrix(sample("banner_with_space.mtx"), {{1, 0}, {3, 2}}, {5, 6});
   expect_matrix(sample("network_repository_commented_sizes.mtx"), {{1, 0}, {0, 1}, {2, 1}, {1, 2}}, {});
   expect_matrix(start + "real general\n%2 2 1\n2 1 0.5\n", {{1, 0}}, {0.5});
+  expect_matrix(start + "real general\n%3 3 2\n1 2 5\n2 3 4\n", {{0, 1}, {1, 2}}, {5, 4});
+  // SciPy's mmread gives the same entries.
+  expect_matrix(start + "real general\n%3 3 2\n3 3 1\n2 3 4\n", {{1, 2}}, {4});
+  expect_matrix(start + "real symmetric\n2 2 2\n1 2 5\n2 1 5\n", {{0, 1}, {1, 0}, {1, 0}, {0, 1}}, {5, 5, 5, 5});
+  expect_matrix(start + "real skew-symmetric\n2 2 2\n1 1 5\n2 1 3\n", {{0, 0}, {1, 0}, {0, 1}}, {5, 3, -3});
+  expect_matrix(start + "real symmetric\n3 2 1\n2 1 5\n", {{1, 0}, {0, 1}}, {5, 5});
+  expect_matrix(start + "real general\n2 2 2\n1 2 1e400\n1 1 -1e+400\n", {{0, 1}, {0, 0}}, {inf, -inf});
+  expect_matrix("%%MatrixMarket matrix array real general\n2 1\n1 9\n2 8\n", {{0, 0}, {1, 0}}, {1, 2});
   expect_matrix(start + "real hermitian\n3 3 2\n2 1 4\n1 3 5\n", {{1, 0}, {0, 1}, {0, 2}, {2, 0}}, {4, 4, 5, 5});
   expect_matrix(start + "pattern skew-symmetric\n2 2 1\n2 1\n", {{1, 0}, {0, 1}}, {1, -1});
   expect_matrix(
@@ -160,6 +255,8 @@ CPU_TEST(OtherTools, AFileOfAnotherFormatIsNamed) {
   const std::map<std::string, std::string> files{{"PyTorch", zipped({ZipEntry::stored("model/data.pkl", "\x80\x02")})},
                                                  {"torch.save_file", "\x80\x02\x8a\x0al\xfc\x9c\x46\xf9"},
                                                  {"zip archive", zipped({ZipEntry::stored("edges.csv", "1,2\n")})},
+                                                 {"pickle", "\x80\x04\x95\t\x01\x8c\x16networkx"},
+                                                 {"Python pickle", "\x80\x02\x63networkx.classes"},
                                                  {"Parquet", "PAR1\x15\x04\x15\x20\x15"},
                                                  {"bzip2", "BZh91AY&SY"},
                                                  {"xz", "\xfd\x37zXZ\1\1\4\xe6"},
@@ -213,6 +310,10 @@ CPU_TEST(OtherTools, SafetensorsPassesOverWhatHasNoPlace) {
                    "12345678\7");
   EXPECT_EQ(found.size(), 1);
   EXPECT_TRUE(holds(found.at("a"), {}, {7}));
+  // safetensors.deserialize takes the first, and refuses the others.
+  EXPECT_TRUE(tensors_from(R"({"a":["F6_E2M3",[4],[0,3]]})", "123").empty());
+  EXPECT_ERROR(FormatError, tensors_from(R"({"a":["C64",[2],[0,8]]})", "12345678"), "takes 16 bytes");
+  EXPECT_ERROR(FormatError, tensors_from(R"({"a":["F4",[3],[0,2]]})", "12"), "takes 1.5 bytes");
 }
 
 DEVICE_TEST(OtherTools, ATiedWeightThatIsStoredOnceLoads) {

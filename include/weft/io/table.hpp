@@ -36,6 +36,8 @@ struct CsvOptions {
   bool keep_totals = false;
   /// By iconv's name, such as "CP1252" or "UTF-16". A byte-order mark is left out.
   std::string encoding = "UTF-8";
+  /// Whether a table's rows of separators alone, and blank lines in a table of one column, are left out.
+  bool skip_empty_rows = false;
 };
 
 /// A column of labels: row r holds names[ids[r]].

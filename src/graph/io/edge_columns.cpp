@@ -1,6 +1,7 @@
 #include "graph/io/edge_columns.hpp"
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -63,33 +64,62 @@ bool may_be_column_numbers(const io::Survey& survey) {
   return column == survey.width && (survey.separator == ',' || survey.separator == ';') && survey.comments.empty();
 }
 
-// -1 for a cell that is no whole number.
-Index id_in(const std::string& cell) { return io::whole_number(io::plain_real(cell).value_or(-1)).value_or(-1); }
+bool mentions_weights(const io::Comment& line) { return io::lower_case(line.text).find("weight") != std::string::npos; }
 
-// Whether two rows hold only ids that are small or in both, as an edge_index does, or a square has a zero diagonal.
-bool may_be_matrix(const io::Survey& survey) {
-  Index of_ids = 0, without_loop = 0, place = 0;
-  for (const io::SampleRow& row : survey.rows) {
-    of_ids += std::ranges::all_of(row.cells, [&](const std::string& cell) {
-      const Names& other = survey.rows[place == 0 ? 1 % survey.rows.size() : 0].cells;
-      return id_in(cell) >= 0 && (id_in(cell) < 2 * survey.width || std::ranges::count(other, cell) > 0);
-    });
-    without_loop += place < std::ssize(row.cells) && id_in(row.cells[place++]) == 0;
-  }
-  const Index rows = std::ssize(survey.rows);
-  return survey.width > 2 && (rows == 2 ? of_ids == 2 : without_loop == rows && rows == survey.width);
+// Whether two cells could be ids of one array: both words, or whole numbers in one spelling, as 1 and 2.0 are not.
+bool are_like_ids(const std::string& a, const std::string& b) {
+  const auto is_id = [](const std::string& cell) { return io::whole_number(io::plain_real(cell).value_or(-1)) >= 0; };
+  if (io::kind_of(a) == io::Kind::word) return io::kind_of(b) == io::Kind::word && !b.starts_with('{');
+  return is_id(a) && is_id(b) && (a.find('.') == std::string::npos) == (b.find('.') == std::string::npos);
 }
 
-// Whether the first column counts the rows, the third holds no fraction, and the first two make no path or tree.
-bool may_be_labelled(const io::Survey& survey) {
-  Index label = id_in(survey.rows.front().cells[0]) == 1 ? 1 : 0, strays = 0;
-  for (const io::SampleRow& row : survey.rows) {
-    if (row.size < 3 || id_in(row.cells[0]) != label || (row.kind(2) == io::Kind::number && id_in(row.cells[2]) < 0))
-      return false;
-    const Index target = id_in(row.cells[1]);
-    strays += target == label++ || target < 0 || target > std::ssize(survey.rows) + 1;
+// Two rows of nothing but ids.
+bool may_be_edge_index(const io::Survey& survey) {
+  const auto is_ids = [&](const io::SampleRow& row) {
+    const auto is_id = [&](const std::string& cell) { return are_like_ids(row.cells[0], cell); };
+    return row.is_numbers() && std::ranges::count_if(row.cells, is_id) == survey.width;
+  };
+  return survey.rows.size() == 2 && std::ranges::all_of(survey.rows, is_ids);
+}
+
+// A square of numbers that is symmetric, has only 0 and 1, or would give an edge the weight 0.
+bool may_be_adjacency(const io::Survey& survey) {
+  const auto is_full = [&](const io::SampleRow& row) { return row.count(io::Kind::number) == survey.width; };
+  if (std::ssize(survey.rows) != survey.width || !std::ranges::all_of(survey.rows, is_full)) return false;
+  const auto at = [&](Index row, Index column) { return io::plain_real(survey.rows[row].cells[column]); };
+  bool is_symmetric = true, is_binary = true;
+  for (Index row = 0; row < survey.width; ++row) {
+    for (Index column = 0; column < survey.width; ++column) {
+      if (column > 1 && at(row, column) == 0) return true;
+      is_symmetric &= at(row, column) == at(column, row);
+      is_binary &= at(row, column) == 0 || at(row, column) == 1;
+    }
   }
-  return survey.rows.size() > 2 && strays > 0;
+  return is_symmetric || is_binary;
+}
+
+// Integers before two columns of ids, unless each row but the last links one new node, as in a path, ring or tree.
+bool may_be_labelled(const io::Survey& survey) {
+  std::set<std::string> nodes;
+  bool is_tree = true;
+  for (std::size_t at = 0; at < survey.rows.size(); ++at) {
+    const Names& cells = survey.rows[at].cells;
+    if (cells.size() < 3 || !io::plain_integer(cells[0]) || !are_like_ids(cells[1], cells[2])) return false;
+    if (survey.separator == io::spaces && io::plain_integer(cells[0]) > std::ssize(survey.rows)) return false;
+    nodes.insert({cells[0], cells[1]});
+    is_tree &= cells[0] != cells[1] && (nodes.size() == at + 2 || at + 1 == survey.rows.size());
+  }
+  return !is_tree;
+}
+
+// NetworkX leaves out a weight that an edge lacks. A first row of integers is no sign of that: it may hold counts.
+bool lacks_some_weights(const io::Survey& survey) {
+  std::set<Index> sizes;
+  for (const io::SampleRow& row : survey.rows) {
+    if (row.size > 2 && row.kind(2) != io::Kind::number) return false;
+    if (&row != &survey.rows.front() || !io::plain_integer(row.cells.back())) sizes.insert(row.size);
+  }
+  return sizes == std::set<Index>{2, 3};
 }
 
 Header header_of(const io::Rows& rows, const EdgeListOptions& options) {
@@ -109,9 +139,8 @@ Header header_of(const io::Rows& rows, const EdgeListOptions& options) {
     return !options.text_ids && column >= 0 && survey.is_mostly_numbers(column, 1);
   };
   if (first.is_words() && (heads_ids(0) || heads_ids(1) || named_weight(first.cells) >= 2)) return Header::first_row;
-  io::Place{rows.origin(), first.line}.fail(
-      fmt::format("{} may be an edge or the names of the columns", io::listed(first.cells)),
-      "set header = false or true");
+  rows.place().fail(fmt::format("{} may be an edge or the names of the columns", io::listed(first.cells)),
+                    "set header = false or true");
 }
 
 EdgeColumns chosen_columns(const io::Rows& rows, const std::vector<Column>& columns) {
@@ -163,35 +192,38 @@ void check_commented_ends(const io::Rows& rows, const EdgeColumns& columns) {
 
 }  // namespace
 
-EdgeColumns find_edge_columns(io::Rows& rows, const EdgeListOptions& options) {
+EdgeColumns find_edge_columns(io::Rows& rows, const EdgeListOptions& options, bool is_declared) {
   const io::Survey& survey = rows.survey();
   if (rows.width() == 1) {
-    io::Place{rows.origin(), survey.rows.front().line}.fail(
+    rows.place().fail(
         fmt::format("an edge needs two fields, but the row is only {}", io::shown(survey.rows.front().cells.front())),
         "set separator, or add a line that is not part of the list to skip_lines");
   }
   const Header header = header_of(rows, options);
-  const bool is_named =
-      header == Header::first_row || (header == Header::comment && named_ends(survey.commented_names));
-  if (options.columns.empty() && !is_named && !survey.rows.empty()) {
-    const io::Place place{rows.origin(), survey.rows.front().line};
-    if (survey.width > 3 && io::is_dict(survey.rows.front().cells.back()))
-      place.fail("over two fields come before the dict, so names may hold the separator", "set separator or columns");
-    if (survey.width > 4 || (survey.comments.empty() && may_be_matrix(survey))) {
-      place.fail(fmt::format("rows of {} fields without a header may be a matrix or a 2 x E edge_index", survey.width),
-                 "set columns if each row is an edge, or else read the file with read_csv");
-    }
-    if (survey.comments.empty() && !survey.has_labels && !options.bipartite && may_be_labelled(survey))
-      place.fail("the first column counts the rows, so it may hold their labels or the sources", "set columns");
-  }
-  rows.start(header);
-  EdgeColumns columns;
   if (survey.rows.empty()) {
-    if (options.columns.size() > 2) columns.weight = 2;
-    return columns;
+    rows.start(header);
+    return {.weight = options.columns.size() > 2 ? std::optional<Index>(2) : std::nullopt};
   }
-  columns = options.columns.empty() ? default_columns(rows, header) : chosen_columns(rows, options.columns);
+  const bool is_unnamed = options.columns.empty() && header != Header::first_row &&
+                          !(header == Header::comment && named_ends(survey.commented_names));
+  const bool is_in_doubt =
+      is_unnamed && survey.width > 2 && !is_declared && std::ranges::none_of(survey.comments, mentions_weights);
+  if (is_unnamed && survey.width > 3 && io::is_dict(survey.rows.front().cells.back()))
+    rows.place().fail("over two fields come before the dict, so names may hold the separator",
+                      "set separator or columns");
+  if (survey.width > 4 ? is_unnamed : is_in_doubt && (may_be_edge_index(survey) || may_be_adjacency(survey))) {
+    rows.place().fail(
+        fmt::format("rows of {} fields without a header may be a matrix or a 2 x E edge_index", survey.width),
+        "set columns if each row is an edge, or else read the file with read_csv");
+  }
+  const bool is_ragged = header == Header::none && survey.width <= 3 && !survey.has_labels &&
+                         (options.format.missing_as_nan || lacks_some_weights(survey));
+  if (is_ragged) rows.make_third_optional();
+  rows.start(header);
+  EdgeColumns columns = options.columns.empty() ? default_columns(rows, header) : chosen_columns(rows, options.columns);
   if (options.columns.empty() && header == Header::comment) check_commented_ends(rows, columns);
+  if (is_ragged && options.columns.empty() && !survey.is_mostly_words(2, 0)) columns.weight = 2;
+  columns.may_be_labels = is_in_doubt && !survey.has_labels && !options.bipartite && may_be_labelled(survey);
   const auto is_text = [&](Index column) {
     return options.text_ids ||
            (!options.keep_ids && survey.is_mostly_words(column, header == Header::first_row ? 1 : 0));

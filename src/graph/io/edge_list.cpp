@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdint>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "array/raw.hpp"
 #include "graph/io/edge_columns.hpp"
@@ -20,28 +21,16 @@ void for_each_id(const Ends& ends, Visit visit) {
   for (std::deque<Index>* list : ends) std::for_each(list->begin(), list->end(), visit);
 }
 
-// These two replace each id by its rank, and give the ids in order.
-std::vector<Index> rank_by_table(const Ends& ends, Index least, Index most) {
-  std::vector<Index> ranks(most - least + 1), ids;
-  for_each_id(ends, [&](Index id) { ranks[id - least] = 1; });
-  for (Index i = 0; i < std::ssize(ranks); ++i) {
-    if (ranks[i] == 0) continue;
-    ranks[i] = std::ssize(ids);
-    ids.push_back(least + i);
-  }
-  for_each_id(ends, [&](Index& id) { id = ranks[id - least]; });
-  return ids;
-}
-
-std::vector<Index> rank_by_hashing(const Ends& ends) {
-  std::unordered_map<Index, Index> ranks;
+// Replaces each id by its rank, and gives the ids in order. `slot` gives each id an integer of its own, at first 0.
+template <class Slot>
+std::vector<Index> rank_ids(const Ends& ends, Slot slot) {
   std::vector<Index> ids;
   for_each_id(ends, [&](Index id) {
-    if (ranks.try_emplace(id).second) ids.push_back(id);
+    if (std::exchange(slot(id), 1) == 0) ids.push_back(id);
   });
   std::sort(ids.begin(), ids.end());
-  for (Index rank = 0; rank < std::ssize(ids); ++rank) ranks[ids[rank]] = rank;
-  for_each_id(ends, [&](Index& id) { id = ranks[id]; });
+  for (Index rank = 0; rank < std::ssize(ids); ++rank) slot(ids[rank]) = rank;
+  for_each_id(ends, [&](Index& id) { id = slot(id); });
   return ids;
 }
 
@@ -96,7 +85,10 @@ class NodeIds {
       return {arange(last + 1 - first, DType::int64, device) + first};
     }
     const bool is_dense = static_cast<std::uint64_t>(most_) - least_ <= static_cast<std::uint64_t>(2 * edges);
-    return {array(is_dense ? rank_by_table(ends, least_, most_) : rank_by_hashing(ends), device)};
+    std::vector<Index> table(is_dense ? most_ - least_ + 1 : 0);
+    std::unordered_map<Index, Index> hashed;
+    return {
+        array(rank_ids(ends, [&](Index id) -> Index& { return is_dense ? table[id - least_] : hashed[id]; }), device)};
   }
 
  private:
@@ -133,7 +125,6 @@ Declared declared_in(const io::Rows& rows) {
   const auto count = [&](Index at) {
     return std::clamp<Index>(io::plain_integer(words[at]).value_or(-1), -1, INT64_MAX / 2);
   };
-  Index konect_line = -1;
   for (const io::Comment& comment : rows.survey().comments) {
     if (words.split(comment.text) || words.size() == 0) continue;
     const bool is_first = &comment == &rows.survey().comments.front();
@@ -143,9 +134,9 @@ Declared declared_in(const io::Rows& rows) {
       io::Place{rows.origin(), 2}.fail("it is an adjacency list of NetworkX's; convert it with write_edgelist");
     } else if (is_first && comment.mark == '%' && words.size() <= 2 &&
                (words[0] == "sym" || words[0] == "asym" || words[0] == "bip")) {
-      declared = {words[0] == "sym", words[0] == "bip"};
-      konect_line = comment.line;
-    } else if (comment.line == konect_line + 1 && words.size() == 3 && std::min({count(0), count(1), count(2)}) >= 0) {
+      declared = {words[0] == "sym", words[0] == "bip", comment.line};
+    } else if (comment.mark == '%' && !is_first && comment.line == declared.line + 1 && words.size() == 3 &&
+               std::min({count(0), count(1), count(2)}) >= 0) {
       declared = {declared.is_symmetric, declared.is_bipartite, comment.line, count(0), count(0), count(1), count(2)};
     } else if (words.size() == 4 && words[0] == "Nodes:" && words[2] == "Edges:" && count(3) >= 0) {
       declared = {.line = comment.line, .edges = count(3), .most_edges = 2 * count(3)};  // SNAP may list both ways
@@ -154,14 +145,14 @@ Declared declared_in(const io::Rows& rows) {
   return declared;
 }
 
-// The text of the weight in a dict such as {'kind': 'a', 'weight': np.float64(0.5)}.
+// The text of the weight in a dict such as {'kind': 'a', 'weight': np.float64(0.5)} or {"weight":0.5}.
 std::optional<std::string_view> weight_in(std::string_view dict) {
-  constexpr std::string_view key = "'weight': ";
   char quote = 0;
   for (std::size_t at = 0, depth = 0; at < dict.size(); ++at) {
     const char c = dict[at];
-    if (quote == 0 && depth == 1 && dict.substr(at).starts_with(key)) {
-      const std::string_view value = dict.substr(at + key.size(), dict.find_first_of(",)}", at) - at - key.size());
+    const std::string_view key = dict.substr(at, 9);
+    if (quote == 0 && depth == 1 && (key == "'weight':" || key == "\"weight\":")) {
+      const std::string_view value = io::trimmed(dict.substr(0, dict.find_first_of(",)}", at)).substr(at + key.size()));
       return value.starts_with("np.") ? value.substr(value.find('(') + 1) : value;
     }
     if (quote == 0) depth += c == '{' ? 1 : c == '}' ? -1 : 0;
@@ -175,30 +166,37 @@ std::optional<std::string_view> weight_in(std::string_view dict) {
 
 EdgeList read_edge_list(const std::string& path, const EdgeListOptions& options) {
   check(options);
-  io::Rows rows("read_edge_list", path, options.format, io::Form::list);
+  io::Rows rows("read_edge_list", path, &options.format, io::Form::list);
   const Declared declared = declared_in(rows);
   const bool bipartite = options.bipartite || declared.is_bipartite;
-  const EdgeColumns columns = find_edge_columns(rows, options);
+  const EdgeColumns columns = find_edge_columns(rows, options, declared.line > 0);
   NodeIds sources(columns.text_sources, options.keep_ids, options.num_nodes, declared.sources);
   NodeIds other_side(columns.text_targets, options.keep_ids, options.num_targets, declared.targets);
   NodeIds& targets = bipartite ? other_side : sources;
   ReadEdges edges;
   io::ArrayBuilder weights(options.dtype.value_or(DType::float64));
   bool needs_float64 = false, has_weights = false;
+  std::unordered_set<Index> labels;  // the sources, until one repeats
   Index count = 0;
   for (; rows.next(); ++count) {
     const Index source = sources.read(rows, columns.source), target = targets.read(rows, columns.target);
     const bool is_mirrored = declared.is_symmetric && !bipartite && source != target;
+    if (columns.may_be_labels && std::ssize(labels) == count) labels.insert(source);
     edges.add(source, target);
     if (is_mirrored) edges.add(target, source);
     if (!columns.weight) continue;
     const io::Place place = rows.place(*columns.weight);
     const std::string_view cell = rows[*columns.weight];
-    const std::optional<std::string_view> text = io::is_dict(cell) ? weight_in(cell) : cell;
+    std::optional<std::string_view> text = io::is_dict(cell) ? weight_in(cell) : cell;
+    if (!rows.has(*columns.weight) && !options.format.missing_as_nan) text.reset();
     const io::Number weight = rows.numbers().read(text.value_or("1"), place);  // as NetworkX takes a missing one
     for (int copies = is_mirrored ? 2 : 1; copies > 0; --copies) weights.add(weight, place);
-    has_weights |= text.has_value();
+    has_weights |= text && rows.has(*columns.weight);
     needs_float64 |= std::isfinite(weight.real) && std::abs(weight.real) > 0x1p24;
+  }
+  if (count > 2 && std::ssize(labels) == count) {
+    io::Place{rows.origin(), rows.survey().rows.front().line}.fail(
+        "the first column never repeats, so it may hold the rows' labels or the sources", "set columns");
   }
   if (count < declared.edges || count > declared.most_edges) {
     const io::Place place{rows.origin(), declared.line};

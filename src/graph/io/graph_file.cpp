@@ -74,7 +74,7 @@ class GraphReader {
  public:
   GraphReader(const std::string& path, const Kind& kind, const Kind& other, Device device)
       : archive_(kind.loader, path), device_(device) {
-    for (const std::string& name : archive_.names()) unread_.insert(name);
+    for (const auto& [name, entry] : archive_.entries()) unread_.insert(name);
     unread_.erase(contents_entry);
     if (archive_.contains(other.version_entry))
       fail<FormatError>("{}: it holds a {}, which {} reads", archive_.context(), other.name, other.loader);

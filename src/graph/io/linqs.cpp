@@ -9,10 +9,6 @@ namespace {
 
 constexpr const char* linqs_op = "read_linqs";
 
-io::Place first_row(const io::Rows& rows) {
-  return {rows.origin(), rows.survey().rows.empty() ? 1 : rows.survey().rows.front().line};
-}
-
 std::string_view text_in(const io::Rows& rows, Index column) {
   if (rows[column].empty()) rows.place(column).fail("the value is missing");
   return rows[column];
@@ -32,7 +28,7 @@ Citations read_linqs(const std::string& content_path, const std::string& cites_p
   io::Rows content(linqs_op, content_path);
   const Index words = content.width() - 2;
   if (words < 1) {
-    first_row(content).fail(
+    content.place().fail(
         fmt::format("a paper needs an id, features and a class, but the row has {}", io::fields_of(content.width())));
   }
   io::Labels papers, classes;

@@ -1,15 +1,12 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
-#include <set>
 
 #include "array/raw.hpp"
 #include "graph/io/edges.hpp"
 #include "io/text/rows.hpp"
-#include "weft/autodiff/ops/creation.hpp"
 #include "weft/graph/io/readers.hpp"
+#include "weft/io/sparse_matrix.hpp"
 
 namespace weft {
 namespace {
@@ -32,17 +29,13 @@ class MatrixFile {
   Index columns() const { return columns_; }
   io::Place banner() const { return {lines_.origin(), banner_line_}; }
 
-  struct Entries {
-    ReadEdges places;
-    GpuArray values;  // on the CPU
-  };
-  // With those that symmetry implies, and without an array's zeros.
-  Entries read_entries(DType dtype) {
+  // The places and, on the CPU, the values; with those that symmetry implies, and without an array's zeros.
+  std::pair<ReadEdges, GpuArray> read_entries(DType dtype) {
     ReadEdges places;
     io::ArrayBuilder values(dtype, field_ >= Field::real ? io::Integers::rounded : io::Integers::exact);
     row_ = first_row(0) - 1;
     for (Index done = 0; done < count_; ++done) {
-      if (!next_entry()) {
+      if (!next_words(lines_, words_)) {
         lines_.place().fail(
             fmt::format("the file ends after {} of the {} entries that its header counts", done, count_));
       }
@@ -54,10 +47,9 @@ class MatrixFile {
       places.add(column_, row_);
       if (has_values()) values.add(symmetry_ == Symmetry::skew ? negated(value) : value, lines_.place());
     }
-    if (next_entry()) {
+    if (next_words(lines_, words_)) {
       lines_.place().fail(fmt::format("there are more than the {} entries that the header counts", count_));
     }
-    if (symmetry_ != Symmetry::general && triangles_[0] && triangles_[1]) check_stored_once(places);
     return {std::move(places), values.finish({values.size()}, Device::cpu())};
   }
 
@@ -88,42 +80,53 @@ class MatrixFile {
     if (field_ == Field::pattern && format_ == Format::array) banner().fail("a pattern cannot be an array");
   }
 
+  // The number of entries, if the words could be a coordinate file's sizes.
+  std::optional<Index> count_in(const io::Cells& words) const {
+    const auto size = [&](Index at) { return io::plain_integer(words[at]); };
+    const bool are_sizes =
+        words.size() == 3 && size(0) && size(1) && (symmetry_ == Symmetry::general || size(0) == size(1));
+    return are_sizes ? size(2) : std::nullopt;
+  }
+
+  // The Network Repository comments the sizes out. If the line below could be the sizes too, the count of entries
+  // tells.
+  void take_commented_sizes(const std::string& comment) {
+    io::Cells above(io::spaces, false);
+    if (above.split(comment) || !count_in(above)) return;
+    const auto own_count = count_in(words_);
+    lines_.keep();
+    Index rest = 0;
+    while (own_count && next_words(lines_, words_)) ++rest;
+    lines_.rewind();
+    lines_.stop_keeping();
+    if (!own_count || (own_count != rest && count_in(above) == rest + 1)) {
+      words_ = above;
+    } else {
+      next_words(lines_, words_);
+    }
+  }
+
   void read_sizes() {
     const bool is_array = format_ == Format::array;
     std::string comment;
     const bool has_line = next_words(lines_, words_, false, &comment);
-    // The Network Repository comments the sizes out, so that the line below them is an entry.
-    const auto are_sizes = [&](const io::Cells& words) {
-      const auto size = [&](Index at) { return io::plain_integer(words[at]); };
-      return words.size() == 3 && size(0) && size(1) && size(2) &&
-             (symmetry_ == Symmetry::general || size(0) == size(1));
-    };
-    if (io::Cells above(io::spaces, false);
-        has_line && !is_array && !are_sizes(words_) && !above.split(comment) && are_sizes(above)) {
-      first_entry_ = std::exchange(words_, above);
-    } else if (!has_line || words_.size() != (is_array ? 2 : 3)) {
+    if (has_line && !is_array) take_commented_sizes(comment);
+    if (!has_line || words_.size() != (is_array ? 2 : 3)) {
       lines_.place().fail(is_array ? "the numbers of rows and columns must follow the comments"
                                    : "the numbers of rows, columns and entries must follow the comments");
     }
     const Index most = is_array ? INT32_MAX : INT64_MAX;
     rows_ = integer(0, 0, most, "the number of rows");
     columns_ = integer(1, 0, most, "the number of columns");
-    if (symmetry_ != Symmetry::general && rows_ != columns_) {
-      lines_.place().fail(fmt::format("a symmetric matrix must be square, not {} by {}", rows_, columns_));
-    }
     if (!is_array) {
       count_ = integer(2, 0, INT64_MAX, "the number of entries");
     } else if (symmetry_ == Symmetry::general) {
       count_ = rows_ * columns_;
     } else {
+      if (rows_ != columns_)
+        lines_.place().fail(fmt::format("a symmetric array must be square, not {} by {}", rows_, columns_));
       count_ = rows_ * (symmetry_ == Symmetry::skew ? rows_ - 1 : rows_ + 1) / 2;
     }
-  }
-
-  bool next_entry() {
-    if (!first_entry_) return next_words(lines_, words_);
-    words_ = *std::exchange(first_entry_, std::nullopt);
-    return true;
   }
 
   Index integer(Index position, Index least, Index most, const char* what) {
@@ -140,45 +143,31 @@ class MatrixFile {
     const io::Place place = lines_.place();
     const Index fields = (format_ == Format::coordinate ? 2 : 0) + (field_ != Field::pattern ? 1 : 0);
     // What follows a value, such as a time, has no place. What follows a pattern's entry may be a weight.
-    if (fields == 3 ? words_.size() < fields : words_.size() != fields) {
-      place.fail(fmt::format("the entry has {}, but the banner calls for {}", io::fields_of(words_.size()), fields));
+    if (words_.size() < fields || (field_ == Field::pattern && words_.size() > fields)) {
+      place.fail(fmt::format("the entry has {}, but the banner calls for {}{}", io::fields_of(words_.size()), fields,
+                             words_.size() > fields ? "; to keep the values, change its 'pattern' to 'real'" : ""));
     }
     if (format_ == Format::coordinate) {
-      row_ = integer(0, 1, rows_, "the row") - 1;
-      column_ = integer(1, 1, columns_, "the column") - 1;
-      triangles_[row_ > column_ ? 1 : 0] |= row_ != column_;
+      const bool is_general = symmetry_ == Symmetry::general;  // else the implied entry must fit too
+      row_ = integer(0, 1, is_general ? rows_ : std::min(rows_, columns_), "the row") - 1;
+      column_ = integer(1, 1, is_general ? columns_ : std::min(rows_, columns_), "the column") - 1;
     } else if (++row_ == rows_) {
       row_ = first_row(++column_);
     }
     if (field_ == Field::pattern) return io::Number::of("1", 1);
     const std::string_view text = words_[fields - 1];
-    const io::Number value =
-        field_ >= Field::real ? real_in(text) : io::Number::of(text, numbers_.integer(text, place));
-    if (symmetry_ == Symmetry::skew && row_ == column_ && value.real != 0) {
-      place.fail("the diagonal of a skew-symmetric matrix must be zero");
-    }
-    return value;
+    return field_ >= Field::real ? real_in(text) : io::Number::of(text, numbers_.integer(text, place));
   }
 
   // Fortran writes 1.5D+02, and 1.5+102 where the exponent has three digits.
   io::Number real_in(std::string_view text) {
-    if (io::plain_real(text)) return numbers_.read(text, lines_.place());
-    std::string spelled = io::lower_case(text);
-    if (spelled == "nan" || spelled == "-nan") return {text, std::nan("")};
-    if (const auto at = spelled.find_first_of("d+-", 1); at != std::string::npos)
-      spelled = fmt::format("{}e{}", text.substr(0, at), text.substr(spelled[at] == 'd' ? at + 1 : at));
-    const auto value = io::plain_real(spelled);
+    auto value = io::plain_real(text);
+    if (value && std::isfinite(*value)) return numbers_.read(text, lines_.place());
+    const std::string lower = io::lower_case(text);
+    if (lower == "nan" || lower == "-nan") return {text, std::nan("")};
+    if (const auto at = lower.find_first_of("d+-", 1); !value && at != std::string::npos)
+      value = io::plain_real(fmt::format("{}e{}", text.substr(0, at), text.substr(lower[at] == 'd' ? at + 1 : at)));
     return value ? io::Number{text, *value, false, io::whole_number(*value)} : numbers_.read(text, lines_.place());
-  }
-
-  // A file that stores both triangles whole would have its entries doubled.
-  void check_stored_once(const ReadEdges& places) const {
-    std::set<std::pair<Index, Index>> stored;
-    for (Index i = 0; i < places.size(); i += places.sources[i] == places.targets[i] ? 1 : 2) {
-      if (places.sources[i] != places.targets[i] && stored.contains({places.targets[i], places.sources[i]}))
-        lines_.place().fail("a symmetric matrix stores an entry once, but one is on both sides of the diagonal");
-      stored.emplace(places.sources[i], places.targets[i]);
-    }
   }
 
   io::Number negated(io::Number value) const {
@@ -195,36 +184,27 @@ class MatrixFile {
   Field field_ = Field::real;
   Symmetry symmetry_ = Symmetry::general;
   Index banner_line_ = 1, rows_ = 0, columns_ = 0, count_ = 0;
-  Index row_ = 0, column_ = 0;          // of the entry that was read last
-  std::array<bool, 2> triangles_ = {};  // whether there is an entry above the diagonal, and one below
-  std::optional<io::Cells> first_entry_;
+  Index row_ = 0, column_ = 0;  // of the entry that was read last
 };
 
 }  // namespace
 
 FeaturedGraph read_matrix_market(const std::string& path, DType dtype, Device device) {
   MatrixFile file("read_matrix_market", path);
-  MatrixFile::Entries entries = file.read_entries(dtype);
+  auto [places, values] = file.read_entries(dtype);
   Fields edge_fields;
-  if (file.has_values()) edge_fields["weight"] = raw::transfer(entries.values, device);
-  const Graph graph = file.rows() == file.columns()
-                          ? entries.places.take_graph(file.rows(), device)
-                          : entries.places.take_bipartite(file.rows(), file.columns(), device);
-  return {graph, {}, edge_fields};
+  if (file.has_values()) edge_fields["weight"] = raw::transfer(values, device);
+  const Graph graph = places.take_bipartite(file.rows(), file.columns(), device);
+  return {with_two_kinds(graph, file.rows() != file.columns()), {}, edge_fields};
 }
 
 GpuArray read_matrix_market_array(const std::string& path, DType dtype, Device device) {
   MatrixFile file("read_matrix_market_array", path);
   if (file.format() != Format::array) file.banner().fail("the format is coordinate, which read_matrix_market reads");
-  const MatrixFile::Entries entries = file.read_entries(dtype);
-  const GpuArray matrix = zeros({file.rows(), file.columns()}, dtype, Device::cpu());
-  const Index bytes = element_size(dtype);
-  for (Index i = 0; i < entries.places.size(); ++i) {
-    const Index at = entries.places.sources[i] * file.columns() + entries.places.targets[i];
-    std::memcpy(raw::data<std::byte>(matrix) + at * bytes, raw::data<std::byte>(entries.values) + i * bytes, bytes);
-  }
-  raw::set_bounds(matrix, raw::host_bounds(raw::data(matrix), matrix.size(), dtype));
-  return raw::transfer(matrix, device);
+  auto [places, values] = file.read_entries(dtype);
+  const GpuArray rows = ReadEdges::take(places.sources, file.rows()),
+                 columns = ReadEdges::take(places.targets, file.columns());
+  return raw::transfer(to_dense({file.rows(), file.columns(), rows, columns, values}), device);
 }
 
 }  // namespace weft

@@ -100,10 +100,16 @@ std::vector<Index> firsts_from(const GpuArray& counts) {
 }
 
 // ogbg-code2 labels its graphs with words, for which a field has no place.
-bool starts_with_word(const std::string& path) {
+bool is_mostly_words(const std::string& path) {
   io::Lines lines(ogb_op, path);
-  const std::string_view line = lines.next().value_or("");
-  return line.find(',') == std::string_view::npos && line != R"("")" && io::kind_of(line) == io::Kind::word;
+  std::map<io::Kind, Index> counts;
+  for (auto line = lines.next(); line && lines.number() <= 100; line = lines.next()) {
+    if (line->find(',') != std::string_view::npos) return false;
+    std::string cell(*line);
+    std::erase(cell, '"');
+    ++counts[io::kind_of(cell)];
+  }
+  return counts[io::Kind::word] > counts[io::Kind::number];
 }
 
 // The name of the split. The folder does not say whether its edges have a direction, but OGB's own sets differ in that
@@ -147,7 +153,7 @@ OgbDataset read_ogb(const std::string& folder, const OgbOptions& options) {
     if (field.starts_with("edge_")) edge_fields[field] = read_rows(path, first_edges.back(), "edges");
     if (field.starts_with("node_") || field == "x" || field == "y")
       node_fields[field] = read_rows(path, first_nodes.back(), "nodes");
-    if (name == "graph-label" && !starts_with_word(path)) graph_fields["y"] = read_rows(path, graphs, "graphs");
+    if (name == "graph-label" && !is_mostly_words(path)) graph_fields["y"] = read_rows(path, graphs, "graphs");
   }
   const Index copies = undirected ? 2 : 1;
   if (undirected) ends = reshape(hcat({ends, flip(ends, 1)}), {2 * ends.size(0), 2});

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
-#include <set>
+#include <map>
 #include <system_error>
 
 #include "array/raw.hpp"
@@ -17,8 +17,6 @@
 namespace weft {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr const char* tu_op = "read_tu_collection";
 
 // The files NAME_PART.txt of a folder.
@@ -26,38 +24,33 @@ class Files {
  public:
   explicit Files(const std::string& folder) {
     constexpr std::string_view ending = "_graph_indicator.txt";
-    std::set<std::string> stems;
+    std::vector<std::string> stems;
     std::error_code error;
-    for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+    for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
          entry.increment(error)) {
-      std::string path = entry->path().string();
-      if (path.ends_with(".gz")) path.resize(path.size() - 3);
+      const std::string path = entry->path(), plain = path.substr(0, path.size() - (path.ends_with(".gz") ? 3 : 0));
       // macOS leaves a hidden twin of each file in an archive.
-      if (path.ends_with(ending) && !entry->path().filename().string().starts_with('.')) {
-        stems.insert(path.substr(0, path.size() - ending.size()));
-      }
+      if (entry->path().filename().string().starts_with('.')) continue;
+      if (!paths_.contains(plain) && plain.ends_with(ending))
+        stems.push_back(plain.substr(0, plain.size() - ending.size()));
+      if (!paths_.contains(plain) || path == plain) paths_[plain] = path;
     }
     if (error) fail<IoError>("{}: '{}': {}", tu_op, folder, error.message());
     if (stems.size() != 1) {
       fail<IoError>("{}: '{}': the folder must hold one file NAME{}, but holds {}", tu_op, folder, ending,
                     stems.size());
     }
-    stem_ = *stems.begin();
+    stem_ = stems.front();
   }
 
-  std::string path(const std::string& part) const {
-    const std::string plain = stem_ + "_" + part + ".txt";
-    return !exists(plain) && exists(plain + ".gz") ? plain + ".gz" : plain;
-  }
-  bool has(const std::string& part) const { return exists(path(part)); }
+  bool has(const std::string& part) const { return paths_.contains(plain_path(part)); }
+  // If there is none, opening the usual name says so.
+  std::string path(const std::string& part) const { return has(part) ? paths_.at(plain_path(part)) : plain_path(part); }
 
  private:
-  // A link that leads nowhere counts, so that opening it fails.
-  static bool exists(const std::string& path) {
-    std::error_code ignored;
-    return fs::exists(fs::symlink_status(path, ignored));
-  }
+  std::string plain_path(const std::string& part) const { return stem_ + "_" + part + ".txt"; }
 
+  std::map<std::string, std::string> paths_;  // by what they are without .gz
   std::string stem_;
 };
 
@@ -133,8 +126,8 @@ void add_features(Fields& fields, const std::string& name) {
     const Index count = fields["label"].size(0), columns = fields["label"].size() / count;
     for (Index column = 0; column < columns; ++column) {
       auto labels = raw::slice(raw::reshape(fields["label"], {count, columns}), {1, column, 1}).to_vector<Index>();
-      const Index least = *std::min_element(labels.begin(), labels.end());
-      const std::uint64_t span = static_cast<std::uint64_t>(*std::max_element(labels.begin(), labels.end())) - least;
+      const auto [least, most] = std::ranges::minmax(labels);
+      const std::uint64_t span = static_cast<std::uint64_t>(most) - least;
       if (span >= most_classes) return;
       for (Index& label : labels) label -= least;
       parts.push_back(one_hot(array(labels, Device::cpu()), static_cast<Index>(span) + 1, DType::float32));

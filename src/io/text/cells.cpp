@@ -1,5 +1,7 @@
 #include "io/text/cells.hpp"
 
+#include <algorithm>
+
 namespace weft::io {
 namespace {
 
@@ -10,10 +12,17 @@ Fault bad_quotes(std::string cause) {
 }  // namespace
 
 std::optional<Fault> Cells::split(std::string_view line, Lines* rest) {
+  // R writes a quote as \", but a path may end with a backslash too: the line must split cleanly R's way.
+  if (line.find("\\\"") != std::string_view::npos && !split(line, nullptr, '\\')) return std::nullopt;
+  return split(line, rest, '"');
+}
+
+std::optional<Fault> Cells::split(std::string_view line, Lines* rest, char escape) {
   text_ = line;
   spans_.clear();
   std::size_t at = 0;
-  const std::size_t dict = dicts_ && trimmed(line).ends_with('}') ? line.find("{'") : std::string_view::npos;
+  const std::size_t dict =
+      dicts_ && trimmed(line).ends_with('}') ? std::min(line.find("{'"), line.find("{\"")) : std::string_view::npos;
   const auto skip_padding = [&] {
     while (at < text_.size() && is_padding(text_[at])) ++at;
   };
@@ -22,7 +31,7 @@ std::optional<Fault> Cells::split(std::string_view line, Lines* rest) {
     if (at == text_.size() && separator_ == spaces) return std::nullopt;
     if (size() == most_) return Fault{fmt::format("the row is over the limit of {} fields", most_)};
     if (quotes_ && at < text_.size() && text_[at] == '"') {
-      if (auto fault = take_quoted(at, rest)) return fault;
+      if (auto fault = take_quoted(at, rest, escape)) return fault;
       if (separator_ != spaces) skip_padding();
       if (at < text_.size() && !is_separator(text_[at])) return bad_quotes("a field goes on after its closing quote");
     } else {
@@ -36,7 +45,7 @@ std::optional<Fault> Cells::split(std::string_view line, Lines* rest) {
   }
 }
 
-std::optional<Fault> Cells::take_quoted(std::size_t& at, Lines* rest) {
+std::optional<Fault> Cells::take_quoted(std::size_t& at, Lines* rest, char escape) {
   if (text_.data() != unquoted_.data()) unquoted_ = text_;
   auto& [start, length] = spans_.emplace_back(++at, 0);
   for (;;) {
@@ -50,11 +59,10 @@ std::optional<Fault> Cells::take_quoted(std::size_t& at, Lines* rest) {
       if (!more) return bad_quotes("a quote is never closed");
       (unquoted_ += '\n') += *more;
     }
-    const char c = unquoted_[at++];
-    if (c == '"') {
-      if (at == unquoted_.size() || unquoted_[at] != '"') break;
-      ++at;
-    }
+    const bool is_escaped = unquoted_[at] == escape && unquoted_[at + 1] == '"';
+    at += is_escaped ? 2 : 1;
+    const char c = unquoted_[at - 1];
+    if (c == '"' && !is_escaped) break;
     unquoted_[start + length++] = c;
   }
   text_ = unquoted_;

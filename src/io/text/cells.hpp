@@ -15,14 +15,19 @@ namespace weft::io {
 // Separators that stand for runs of spaces and tabs, and for a file of one column.
 inline constexpr char spaces = ' ', no_separator = '\n';
 
-// As NetworkX writes an edge's attributes.
+// An edge's attributes, as NetworkX writes them or in JSON.
 constexpr bool is_dict(std::string_view cell) {
-  return cell == "{}" || (cell.starts_with("{'") && cell.ends_with('}'));
+  return cell == "{}" || ((cell.starts_with("{'") || cell.starts_with("{\"")) && cell.ends_with('}'));
 }
+
+// What is wrong with a row, and the option that would settle it, if any.
+struct Fault {
+  std::string cause, remedy = {};
+};
 
 class Cells {
  public:
-  // With `dicts`, a Python dict that ends the line is part of one cell.
+  // With `dicts`, a dict that ends the line is part of one cell.
   Cells(char separator, bool quotes, bool dicts = false, Index most = most_columns)
       : separator_(separator), quotes_(quotes), dicts_(dicts), most_(most) {}
 
@@ -43,7 +48,9 @@ class Cells {
  private:
   bool is_padding(char c) const { return is_space(c) && (c != separator_ || c == spaces); }
   bool is_separator(char c) const { return separator_ == spaces ? is_space(c) : c == separator_; }
-  std::optional<Fault> take_quoted(std::size_t& at, Lines* rest);
+  // `escape` comes before a quote within quotes.
+  std::optional<Fault> split(std::string_view line, Lines* rest, char escape);
+  std::optional<Fault> take_quoted(std::size_t& at, Lines* rest, char escape);
 
   char separator_;
   bool quotes_, dicts_;

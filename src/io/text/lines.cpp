@@ -1,7 +1,5 @@
 #include "io/text/lines.hpp"
 
-#include <algorithm>
-
 namespace weft::io {
 
 Lines::Lines(const char* op, const std::string& path, const CsvOptions* options)
@@ -29,8 +27,7 @@ std::optional<std::string_view> Lines::next_of_all() {
     }
     const std::size_t searched = text_.size();
     if (!source_.append_to(text_)) {
-      const auto& [cause, remedy] = source_.fault();
-      if (!cause.empty()) Place{origin_, number_ + 1}.fail(cause, remedy);
+      if (!source_.fault().empty()) Place{origin_, number_ + 1}.fail(source_.fault());
       if (at_ == text_.size()) return std::nullopt;
       end = text_.size();
     } else {
@@ -40,11 +37,11 @@ std::optional<std::string_view> Lines::next_of_all() {
   if (end - at_ > most_bytes_) {
     Place{origin_, number_ + 1}.fail(fmt::format("the line is over the limit of {} bytes", most_bytes_));
   }
-  const std::string_view line(text_.data() + at_, end - at_);
+  start_ = at_;
   was_ended_ = end < text_.size();
   at_ = was_ended_ ? end + 1 : end;
   ++number_;
-  return line;
+  return std::string_view(text_.data() + start_, end - start_);
 }
 
 }  // namespace weft::io

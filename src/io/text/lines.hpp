@@ -1,10 +1,12 @@
 // The lines of a text file, without their ends.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "io/limits.hpp"
@@ -31,9 +33,12 @@ class Lines {
 
   void allow_any_length() { most_bytes_ = SIZE_MAX; }
 
-  // After keep(), which comes before the first line is read, rewind() goes back to the start. This works on pipes too.
-  void keep() { keeps_ = true; }
-  void rewind() { at_ = number_ = 0; }
+  // After keep(), rewind() goes back to the line that was then the last read, or to the start. This works on pipes too.
+  void keep() {
+    keeps_ = true;
+    kept_ = {start_, std::max<Index>(number_ - 1, 0)};
+  }
+  void rewind() { std::tie(at_, number_) = kept_; }
   void stop_keeping() { keeps_ = false; }
 
  private:
@@ -43,8 +48,9 @@ class Lines {
   Origin origin_;
   std::vector<Index> skipped_;  // sorted
   std::string text_;
-  std::size_t at_ = 0, most_bytes_ = most_line_bytes;
+  std::size_t start_ = 0, at_ = 0, most_bytes_ = most_line_bytes;  // the last line's start, and the next one's
   Index number_ = 0;
+  std::pair<std::size_t, Index> kept_;
   bool keeps_ = false, was_ended_ = false;
 };
 

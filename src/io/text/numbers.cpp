@@ -28,13 +28,8 @@ std::string_view bare(std::string_view cell) {
   return cell;
 }
 
-struct Real {
-  double value;
-  bool is_in_range;
-};
-
-// Never NaN, which is a missing value.
-std::optional<Real> real_of(std::string_view text, char decimal) {
+// Never NaN, which is a missing value. Beyond float64's range it is 0 or infinite.
+std::optional<double> real_of(std::string_view text, char decimal) {
   std::string respelled;
   if (decimal == ',') {
     // In "1, 2" the comma is no decimal mark.
@@ -48,7 +43,7 @@ std::optional<Real> real_of(std::string_view text, char decimal) {
   if (error == std::errc::invalid_argument || end != text.data() + text.size() || std::isnan(value))
     return std::nullopt;
   const bool underflows = text.find("e-") != none || text.find("E-") != none;  // which leaves the value 0
-  return Real{value, error == std::errc() || underflows};
+  return error == std::errc() || underflows ? value : text.starts_with('-') ? -HUGE_VAL : HUGE_VAL;
 }
 
 // The bytes of the thousands mark that `text` starts with, if any.
@@ -98,10 +93,7 @@ bool may_be_rounded(const Number& number) {
 
 }  // namespace
 
-std::optional<double> plain_real(std::string_view text) {
-  const auto real = real_of(bare(text), '.');
-  return real && real->is_in_range ? std::optional(real->value) : std::nullopt;
-}
+std::optional<double> plain_real(std::string_view text) { return real_of(bare(text), '.'); }
 
 std::optional<Index> whole_number(double real) {
   return std::abs(real) < 0x1p53 && real == std::trunc(real) ? std::optional(static_cast<Index>(real)) : std::nullopt;
@@ -157,9 +149,9 @@ std::optional<Number> NumberReader::parse(std::string_view cell, const Place& pl
   if (const auto value = plain_integer(text)) return Number::of(cell, *value);
   const auto real = real_of(text, decimal_of(text, place));
   if (!real) return std::nullopt;
-  if (!real->is_in_range) place.fail(shown(cell) + " is beyond the range of float64");
+  if (std::isinf(*real) && has_digits(text)) place.fail(shown(cell) + " is beyond the range of float64");
   const bool is_in_digits = std::all_of(text.begin() + (text[0] == '-' ? 1 : 0), text.end(), is_digit);
-  return Number{cell, real->value, is_in_digits, whole_number(real->value)};
+  return Number{cell, *real, is_in_digits, whole_number(*real)};
 }
 
 Number NumberReader::read_other(std::string_view cell, const Place& place) {

@@ -37,16 +37,14 @@ Rows::Rows(const char* op, const std::string& path, const CsvOptions* options, F
       survey_(io::survey(lines_, options_, form)),
       cells_(survey_.separator, options_.quotes, form == Form::list),
       numbers_(options_, survey_.separator),
-      first_line_(survey_.rows.empty() ? INT64_MAX : survey_.rows.front().line) {
+      first_line_(survey_.rows.empty() ? INT64_MAX : survey_.rows.front().line),
+      line_(survey_.rows.empty() ? 1 : first_line_) {
   for (const SampleRow& row : survey_.rows) {
     for (const std::string& cell : row.cells) numbers_.learn(cell);
   }
   // Nothing can be told from a first row that is broken, so it is read at once, to fail.
   if (!survey_.rows.empty() && survey_.rows.front().is_broken) next();
 }
-
-Rows::Rows(const char* op, const std::string& path, const CsvOptions& options, Form form)
-    : Rows(op, path, &options, form) {}
 
 Rows::Rows(const char* op, const std::string& path) : Rows(op, path, nullptr, Form::list) { start(Header::none); }
 
@@ -93,15 +91,31 @@ bool Rows::next() {
     }
     const auto fault = cells_.split(*line, line_ >= first_line_ ? &lines_ : nullptr);
     if (fault && line_ >= first_line_) place().fail(fault->cause, fault->remedy);
-    // A table's row of separators alone is how pandas writes one whose values are all missing.
-    const bool is_empty_row = form_ == Form::table && cells_.filled() == 0 && width() > 1 && cells_.fits(width());
-    if (is_empty_row && options_.missing_as_nan && (line_ > first_line_ || options_.header == false)) return true;
-    if (is_empty_row && line_ == last_row_ + empty_rows_ + 1) ++empty_rows_;
-    if (line_ < first_line_ || cells_.filled() == 0) continue;
-    check_row();
-    return true;
+    if (line_ >= first_line_ && cells_.filled() > 0) {
+      check_row();
+      return true;
+    }
+    if (!is_empty_row(*line)) continue;
+    if (options_.missing_as_nan) return true;
+    follows_empty_row_ |= line_ == last_line_ + 1;
   }
+  if (width() > 1) check_no_empty_row();
   return false;
+}
+
+// pandas and R write a row whose values are all missing as its separators alone, which in one column is a blank line.
+bool Rows::is_empty_row(std::string_view line) const {
+  if (form_ == Form::list || options_.skip_empty_rows || cells_.filled() > 0) return false;
+  if (line_ < first_line_ && (width() == 1 || options_.header != false)) return false;
+  const auto is_empty_quotes = [](const SampleRow& row) { return row.kind(0) == Kind::empty; };
+  if (width() == 1) return std::ranges::none_of(survey_.rows, is_empty_quotes);  // else the file writes it as ""
+  return survey_.separator == spaces ? std::ssize(line) + 1 == width() : cells_.fits(width());
+}
+
+void Rows::check_no_empty_row() const {
+  if (!follows_empty_row_) return;
+  Place{origin(), last_line_ + 1}.fail("the row is empty or has only separators, so it may be a gap or missing values",
+                                       "set missing_as_nan to keep such rows, or skip_empty_rows");
 }
 
 // Hashtags, colours and "% change" start as comments do.
@@ -120,18 +134,18 @@ void Rows::check_comment(std::string_view line) {
 }
 
 void Rows::check_row() {
-  if (empty_rows_ > 0 && (last_row_ > 0 || options_.header == false) && line_ == last_row_ + empty_rows_ + 1) {
-    const Place empty{origin(), last_row_ + 1};
-    empty.fail("the row has only separators, so it may be a gap or a row of missing values",
-               "set missing_as_nan to keep it, or " + empty.skipping("a gap"));
-  }
-  last_row_ = lines_.number();
-  empty_rows_ = 0;
-  if (!cells_.fits(labels_ + width())) {
-    place().fail(fmt::format("the row has {}, but line {} has {} ({})",
-                             fields_of(cells_.size() < width() ? cells_.size() : cells_.filled()), first_line_,
-                             labels_ + width(), described(survey_.separator)),
-                 "set separator if that is wrong, or add a line that is not part of the table to skip_lines");
+  if (width() > 1 || line_ == last_line_ + 2) check_no_empty_row();  // several blank lines are a gap
+  follows_empty_row_ = false;
+  last_line_ = lines_.number();
+  // A short row without a line end may have been cut.
+  const bool lacks_third = is_third_optional_ && cells_.size() == 2 && (lines_.was_ended() || options_.missing_as_nan);
+  if (!lacks_third && !cells_.fits(labels_ + width())) {
+    const bool may_lack_weight = form_ == Form::list && !has_header_ && cells_.size() + width() == 5;  // 2 and 3
+    const std::string fields = fields_of(cells_.size() < width() ? cells_.size() : cells_.filled());
+    place().fail(fmt::format("the row has {}, but line {} has {} ({})", fields, first_line_, labels_ + width(),
+                             described(survey_.separator)),
+                 std::string(may_lack_weight ? "set missing_as_nan if some edges have no weight, or " : "") +
+                     "set separator if that is wrong, or add a line that is not part of the table to skip_lines");
   }
   Index same = 0;
   while (has_header_ && same < width() && (cells_[same] == names_[same] || (same == 0 && cells_[0].empty()))) ++same;

@@ -18,7 +18,7 @@ enum class Header { none, first_row, comment };
 class Rows {
  public:
   // The caller looks at the survey, and calls start() before the first row.
-  Rows(const char* op, const std::string& path, const CsvOptions& options, Form form);
+  Rows(const char* op, const std::string& path, const CsvOptions* options, Form form);
   // For a format that has no header, and a reader that has no options. It has started.
   Rows(const char* op, const std::string& path);
 
@@ -26,17 +26,25 @@ class Rows {
   // As far as the options and the kinds of the first row's cells tell.
   std::optional<Header> evident_header() const;
   void start(Header header);
+  // Before start(): rows have two cells, and perhaps a third.
+  void make_third_optional() {
+    survey_.width = 3;
+    is_third_optional_ = true;
+  }
 
   Index width() const { return survey_.width; }
   // A column without a name has its position for one.
   const std::vector<std::string>& names() const { return names_; }
 
-  // False at the end. Every row has width() cells.
+  // False at the end. Every row has width() cells, of which those that it lacks are empty.
   bool next();
-  std::string_view operator[](Index column) const { return cells_[labels_ + column]; }
+  bool has(Index column) const { return labels_ + column < cells_.size(); }
+  std::string_view operator[](Index column) const { return has(column) ? cells_[labels_ + column] : ""; }
+  // Where the last row that was not empty ended.
+  Index last_line() const { return last_line_; }
 
   const Origin& origin() const { return lines_.origin(); }
-  // The row's first line; at the end, the file's last.
+  // The row's first line; at the start, the first row's; at the end, the file's last.
   Place place() const { return {origin(), line_}; }
   Place place(Index column) const { return {origin(), line_, names_[column]}; }
   NumberReader& numbers() { return numbers_; }
@@ -44,8 +52,9 @@ class Rows {
   void add_to(ArrayBuilder& builder, Index first, Index count);
 
  private:
-  Rows(const char* op, const std::string& path, const CsvOptions* options, Form form);
   void check_comment(std::string_view line);
+  bool is_empty_row(std::string_view line) const;
+  void check_no_empty_row() const;
   void check_row();
   void check_names(const Place& place) const;
 
@@ -56,9 +65,10 @@ class Rows {
   Cells cells_;
   NumberReader numbers_;
   std::vector<std::string> names_;
-  bool starts_with_text_ = false, has_header_ = false;
-  Index labels_ = 0, first_line_, line_ = 1;
-  Index last_row_ = 0, empty_rows_ = 0;  // the line on which that row ended, and the rows of separators right after it
+  bool starts_with_text_ = false, has_header_ = false, is_third_optional_ = false;
+  Index labels_ = 0, first_line_, line_;
+  Index last_line_ = 0;
+  bool follows_empty_row_ = false;  // one right after that line
 };
 
 // The column of this name, or else the only one whose name differs in letter case alone.

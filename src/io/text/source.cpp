@@ -27,7 +27,7 @@ TextSource::TextSource(const char* op, const std::string& path, const std::strin
                    ? "the text is not valid " + *encoding + R"(; set encoding, such as "CP1252" or "UTF-16")"
                    : "the text is not valid UTF-8; convert the file to that"),
       converter_(open_converter(op, encoding != nullptr ? *encoding : "UTF-8"), iconv_close),
-      bytes_(read_piece()) {
+      bytes_(file_.read(piece_bytes)) {
   if (bytes_.starts_with("\x1f\x8b")) {
     if (inflateInit2(&stream_, 16 + MAX_WBITS) != Z_OK) fail<OutOfMemory>("gzip: zlib cannot start");
     gzip_.reset(&stream_);
@@ -35,12 +35,6 @@ TextSource::TextSource(const char* op, const std::string& path, const std::strin
     bytes_ = inflate_piece();
   }
   refuse_other_format(context(), bytes_);
-}
-
-std::string TextSource::read_piece() {
-  std::string piece(piece_bytes, '\0');
-  piece.resize(file_.read(piece.data(), piece_bytes));
-  return piece;
 }
 
 void TextSource::feed(std::string packed) {
@@ -55,20 +49,20 @@ std::string TextSource::inflate_piece() {
   stream_.next_out = reinterpret_cast<Bytef*>(piece.data());
   stream_.avail_out = piece_bytes;
   while (stream_.avail_out > 0 && (status_ == Z_OK || status_ == Z_STREAM_END)) {
-    if (stream_.avail_in == 0) feed(read_piece());
+    if (stream_.avail_in == 0) feed(file_.read(piece_bytes));
     if (status_ == Z_STREAM_END && stream_.avail_in == 0) break;
     if (status_ == Z_STREAM_END) inflateReset(&stream_);
     status_ = inflate(&stream_, Z_NO_FLUSH);
   }
   piece.resize(piece_bytes - stream_.avail_out);
   if (piece.empty() && status_ != Z_STREAM_END)
-    fault_ = {status_ == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged"};
+    fault_ = status_ == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged";
   return piece;
 }
 
 bool TextSource::append_to(std::string& text) {
-  if (at_end_ || !fault_.cause.empty()) return false;
-  const std::string ahead = gzip_ ? inflate_piece() : read_piece();
+  if (at_end_ || !fault_.empty()) return false;
+  const std::string ahead = gzip_ ? inflate_piece() : file_.read(piece_bytes);
   at_end_ = ahead.empty();
   std::string piece(4 * bytes_.size(), '\0');
   char *in = bytes_.data(), *out = piece.data();
@@ -78,7 +72,7 @@ bool TextSource::append_to(std::string& text) {
   bytes_ = bytes_.substr(bytes_.size() - in_left) + ahead;
   piece.resize(piece.size() - out_left);
   const std::size_t null = piece.find('\0');
-  if ((is_invalid && fault_.cause.empty()) || null != std::string::npos) fault_ = {invalid_};
+  if ((is_invalid && fault_.empty()) || null != std::string::npos) fault_ = invalid_;
 
   std::string_view rest = std::string_view(piece).substr(0, null);
   if (std::exchange(at_start_, false) && rest.starts_with("\ufeff")) rest.remove_prefix(3);

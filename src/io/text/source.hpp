@@ -11,11 +11,6 @@
 
 namespace weft::io {
 
-// What is wrong with a text, and the option that would settle it, if any.
-struct Fault {
-  std::string cause, remedy = {};
-};
-
 class TextSource {
  public:
   // ValueError if iconv does not know the encoding. It is null for an op without that option, which takes UTF-8.
@@ -25,22 +20,20 @@ class TextSource {
   // Adds the next piece to `text`, which may be nothing. False once the end or a fault has been reached.
   bool append_to(std::string& text);
   // Why the text stopped short, if it did.
-  const Fault& fault() const { return fault_; }
+  const std::string& fault() const { return fault_; }
 
  private:
-  std::string read_piece();
   void feed(std::string packed);
   std::string inflate_piece();
 
   InputFile file_;
-  std::string invalid_;  // the error for bytes that are not text
+  std::string invalid_, fault_;  // the error for bytes that are not text, and the error that was met
   std::unique_ptr<void, int (*)(iconv_t)> converter_;
   z_stream stream_ = {};
   std::unique_ptr<z_stream, int (*)(z_stream*)> gzip_{nullptr, inflateEnd};  // gzread would take damage for the end
   int status_ = Z_OK;
   std::string packed_, bytes_;  // still to be inflated, and to be decoded
   bool at_start_ = true, at_end_ = false, after_return_ = false;
-  Fault fault_;
 };
 
 }  // namespace weft::io

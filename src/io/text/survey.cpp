@@ -12,11 +12,6 @@ namespace {
 
 using SampleRows = std::span<const SampleRow>;
 
-template <class Test>
-Index count_rows(SampleRows rows, Test test) {
-  return std::count_if(rows.begin(), rows.end(), test);
-}
-
 // What Excel's first line "sep=;" says.
 std::optional<char> declared_separator(std::string_view line) {
   if (line.starts_with('"')) line.remove_prefix(1);
@@ -40,7 +35,7 @@ SampleRow sample_row(Index line, const Cells& cells, bool is_broken) {
 Index usual_width(SampleRows rows) {
   std::pair<Index, Index> best;
   for (const SampleRow& model : rows) {
-    const Index fitting = count_rows(rows, [&](const SampleRow& row) { return row.fits(model.filled); });
+    const Index fitting = std::ranges::count_if(rows, [&](const SampleRow& row) { return row.fits(model.filled); });
     best = std::max(best, {fitting, model.filled});
   }
   return best.second;
@@ -89,7 +84,7 @@ bool is_split(const SampleRow& row) { return row.size > 1; }
 // Whether the separator parts enough of the rows to be the file's.
 bool is_plausible(const Survey& found) {
   if (found.rows.empty()) return true;
-  const Index split = count_rows(found.rows, is_split);
+  const Index split = std::ranges::count_if(found.rows, is_split);
   if (split == 0 || (split == 1 && !is_split(found.rows.front()))) return false;
   return 2 * split >= std::ssize(found.rows) || is_split(found.rows.back());
 }
@@ -141,7 +136,7 @@ Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
   if (best->rows.empty() || spaced.rows.empty() || !is_plausible(spaced) || score.even_rows < most.even_rows)
     return std::move(*best);
   if (score.rows_of_numbers > most.rows_of_numbers) return spaced;
-  if (best->separator != ',' || most.rows_of_numbers > 0 || count_rows(spaced.rows, has_comma_in_a_word) > 0)
+  if (best->separator != ',' || most.rows_of_numbers > 0 || std::ranges::any_of(spaced.rows, has_comma_in_a_word))
     return std::move(*best);
   if (score.even_rows == most.even_rows && options.decimal != ',') {
     Place{lines.origin(), spaced.rows.back().line}.fail(
@@ -170,7 +165,7 @@ bool follows_gap(const Survey& found, Index row) {
 bool ends_title(const Survey& found, Index start, std::optional<bool> header, Form form) {
   const SampleRows above(found.rows.data(), start);
   const auto all_above = [&](auto test) {
-    return count_rows(above, [&](const SampleRow& row) { return !row.is_broken && test(row); }) == start;
+    return std::ranges::all_of(above, [&](const SampleRow& row) { return !row.is_broken && test(row); });
   };
   const SampleRow& first = found.rows[start];
   if (first.kind(0) == Kind::number) {
@@ -202,7 +197,11 @@ void drop_labels(Survey& found, std::optional<bool> header, Form form) {
   const std::span rows = std::span(found.rows).subspan(is_headed ? 1 : 0);
   std::set<std::string> labels;
   for (const SampleRow& row : rows) {
-    if (found.width < 3 || !row.fits(found.width) || is_dict(row.cells.back())) return;
+    if (found.width < 2 || !row.fits(found.width) || is_dict(row.cells.back())) return;
+    // A lone name may be a title, unless it and the labels have R's quotes.
+    const bool is_quoted =
+        first.quotes_first && row.quotes_first && (!row.quotes_second || plain_integer(row.cells[0]));
+    if (found.width == 2 && (form == Form::list || !is_quoted)) return;
     const bool is_numbered = form == Form::list && row.quotes_first && !row.quotes_second &&
                              plain_integer(row.cells[0]) && (found.width > 3 || plain_integer(row.cells[2]));
     const bool may_be_name = found.separator == ',' && row.kind(0) == Kind::word && !row.quotes_first;  // "Lee, Ann"
@@ -250,7 +249,7 @@ std::vector<std::string> names_in(const Comment& comment, const Survey& found, c
 
 Index count_kind(const Survey& found, Kind kind, Index column, Index first) {
   const SampleRows rows = SampleRows(found.rows).subspan(std::min<std::size_t>(first, found.rows.size()));
-  return count_rows(rows, [&](const SampleRow& row) { return row.kind(column) == kind; });
+  return std::ranges::count_if(rows, [&](const SampleRow& row) { return row.kind(column) == kind; });
 }
 
 }  // namespace

@@ -50,7 +50,11 @@ DEVICE_TEST(Ogb, ReadsAGraphPropertySetWithTheReversesOfItsEdges) {
   EXPECT_TRUE(holds(set.graphs[2].node("x"), {2, 1}, {4, 5}) && holds(set.graphs[2].graph_field("y"), {2}, {0, 1}));
   EXPECT_TRUE(same(set.validation, arange(0)));
   EXPECT_EQ(ogb_of(ogb_molecules, {}, {.undirected = false}).graphs[0].graph().num_edges(), 2);
-  EXPECT_TRUE(ogb_of(ogb_molecules, {{"raw/graph-label", "get name\nrun\nsave\n"}}).graphs[0].graph_fields().empty());
+  for (const char* words : {"get name\nrun\nsave\n", "nan\nrun\nnull\n", "null\n\"\"\nnan to num\n"})
+    EXPECT_TRUE(ogb_of(ogb_molecules, {{"raw/graph-label", words}}).graphs[0].graph_fields().empty()) << words;
+  EXPECT_TRUE(
+      holds(ogb_of(ogb_molecules, {{"raw/graph-label", "nan\n\"\"\n\"1\"\n"}}).graphs[2].graph_field("y"), {1}, {1}));
+  EXPECT_ERROR(FormatError, ogb_of(ogb_molecules, {{"raw/graph-label", "label\n0\n1\n1\n"}}), "line 1", "'label'");
 }
 
 CPU_TEST(Ogb, RefusesFilesThatDisagree) {

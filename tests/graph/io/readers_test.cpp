@@ -44,6 +44,10 @@ DEVICE_TEST(MatrixMarket, ReadsArraysColumnByColumn) {
   EXPECT_TRUE(holds(dense_of("array integer symmetric\n3 3\n1\n2\n3\n4\n5\n6\n"), {3, 3}, {1, 2, 3, 2, 4, 5, 3, 5, 6}));
   EXPECT_TRUE(holds(dense_of("array real skew-symmetric\n3 3\n1\n2\n3\n"), {3, 3}, {0, -1, -2, 1, 0, -3, 2, 3, 0}));
   EXPECT_TRUE(holds(dense_of("array unsigned-integer general\n2 1\n3\n4\n"), {2, 1}, {3, 4}));
+  for (const DType dtype : {DType::boolean, DType::uint8, DType::int32, DType::int64, DType::float64}) {
+    EXPECT_TRUE(same(read_matrix_market_array(matrix_file("array integer general\n1 2\n0\n1\n"), dtype),
+                     make({0, 1}, {1, 2}, dtype)));
+  }
   EXPECT_TRUE(holds(dense_of("array real general\n0 4\n"), {0, 4}, {}));
   EXPECT_EQ(pairs_of(matrix_of("array real general\n2 2\n0\n2\n3\n0\n").graph()), (Pairs{{1, 0}, {0, 1}}));
 }
@@ -55,18 +59,18 @@ CPU_TEST(MatrixMarket, RefusesBrokenFiles) {
       {"coordinate real\n1 1 0\n", {"line 1", "must start with"}},
       {"coordinate real general\n2 2\n", {"line 2", "rows, columns and entries"}},
       {"coordinate real general\n2 -2 0\n", {"line 2", "columns must be at least 0"}},
-      {"coordinate real symmetric\n2 3 0\n", {"line 2", "square"}},
+      {"array real symmetric\n3 2\n1\n2\n3\n4\n5\n", {"line 2", "square"}},
+      {"coordinate real symmetric\n3 2 1\n3 1 5\n", {"line 3", "row must be at most 2"}},
+      {"array real general\n2 2\n1 9\n2 8\n", {"line 4", "after 2 of the 4"}},
       {"coordinate real general\n2 2 1\n0 1 5\n", {"line 3", "row must be at least 1"}},
       {"coordinate real general\n2 2 1\n1 3 5\n", {"line 3", "column must be at most 2"}},
       {"coordinate real general\n2 2 1\n1 1\n", {"line 3", "2 fields, but the banner calls for 3"}},
-      {"coordinate pattern general\n2 2 1\n1 1 5\n", {"line 3", "3 fields, but the banner calls for 2"}},
+      {"coordinate pattern general\n2 2 1\n1 1 5\n", {"line 3", "calls for 2; to keep the values"}},
       {"coordinate real general\n2 2 1\n1 1 0,5\n", {"line 3", "decimal mark"}},
       {"coordinate integer general\n2 2 1\n1 1 0.5\n", {"line 3", "not an integer"}},
       {"coordinate integer general\n2 2 1\n1 1 16777217\n", {"line 3", "needs the dtype int64"}},
       {"coordinate real general\n2 2 1\n1 1 1e60\n", {"line 3", "needs the dtype float64"}},
       {"coordinate pattern general\n2 2 1\n1 1\n2 2\n", {"line 4", "more than the 1 entries"}},
-      {"coordinate pattern symmetric\n2 2 2\n2 1\n1 2\n", {"line 4", "both sides"}},
-      {"coordinate real skew-symmetric\n2 2 1\n1 1 3\n", {"line 3", "diagonal"}},
       {"coordinate pattern general\n2 2 1000000000000000\n1 1\n", {"line 3", "after 1 of the 1000000000000000"}}};
   for (const auto& entry : broken) {
     EXPECT_ERROR(FormatError, matrix_of(entry.first), "read_matrix_market", "given.txt", entry.second.first,
