@@ -7,8 +7,7 @@
 #include "array/index_plan.hpp"
 #include "array/raw.hpp"
 #include "graph/fields.hpp"
-#include "io/text/array_builder.hpp"
-#include "io/text/cells.hpp"
+#include "io/text/rows.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
@@ -58,7 +57,8 @@ GpuArray read_numbers(const std::string& path) {
     if (cells.size() != width)
       place.fail(fmt::format("the row has {}, but the first has {}", io::fields_of(cells.size()), width));
     for (Index column = 0; column < width; ++column) {
-      const bool is_gap = cells[column].empty() || cells[column] == "nan";
+      const bool is_gap =
+          cells[column].empty() || cells[column] == "nan" || cells[column] == "NaN" || cells[column] == "NA";
       const io::Number number = is_gap ? io::Number{cells[column], std::nan("")} : numbers.read(cells[column], place);
       if (!number.is_in_digits) integers.reset();
       if (integers) integers->add(number, place);
@@ -68,16 +68,27 @@ GpuArray read_numbers(const std::string& path) {
   return (integers ? *integers : reals).finish({rows, width}, Device::cpu());
 }
 
-// `width` columns of ids below `limit`.
-GpuArray read_ids(const std::string& path, Index width, Index limit) {
-  const GpuArray ids = read_numbers(path);
-  if (ids.size() > 0 && (ids.dtype() != DType::int64 || ids.size(1) != width))
-    fail<FormatError>("{}: '{}': each row must hold {} integer(s)", ogb_op, path, width);
-  if (const auto bad = raw::find_bad_index(ogb_op, "ids", ids, limit)) {
-    fail<FormatError>("{}: '{}': {} in row {} is not from 0 to {}", ogb_op, path, bad->value, bad->position / width + 1,
-                      limit - 1);
+bool is_blank(const std::string& path) {
+  io::Lines lines(ogb_op, path);
+  while (const auto line = lines.next()) {
+    if (!io::trimmed(*line).empty()) return false;
   }
-  return reshape(ids, {ids.size(0), width});
+  return true;
+}
+
+// `width` columns of ids below `limit`. A split or a list of edges may have none.
+GpuArray read_ids(const std::string& path, Index width, Index limit) {
+  if (is_blank(path)) return zeros({0, width}, DType::int64, Device::cpu());
+  io::ArrayBuilder ids(DType::int64);
+  for (io::Rows rows(ogb_op, path); rows.next();) {
+    const io::Place place = rows.place();
+    if (rows.width() != width) place.fail(fmt::format("the row has {}, not {}", io::fields_of(rows.width()), width));
+    for (Index column = 0; column < width; ++column) {
+      const Index id = rows.numbers().integer_in(0, limit - 1, "the value", rows[column], place);
+      ids.add(io::Number::of(rows[column], id), place);
+    }
+  }
+  return ids.finish({ids.size() / width, width}, Device::cpu());
 }
 
 void check_count(const std::string& path, const GpuArray& rows, Index count, const char* things) {

@@ -57,11 +57,21 @@ DEVICE_TEST(Ogb, ReadsAGraphPropertySetWithTheReversesOfItsEdges) {
   EXPECT_ERROR(FormatError, ogb_of(ogb_molecules, {{"raw/graph-label", "label\n0\n1\n1\n"}}), "line 1", "'label'");
 }
 
+CPU_TEST(Ogb, TakesIdsAndGapsInOtherSpellings) {
+  for (const char* edges : {"0.0e+00,1.0e+00\n2.0e+00,1.0e+00\n", "0\t1\n2\t1\n", "0,1,\n2,1,\n,,\n"})
+    EXPECT_EQ(pairs_of(ogb_of(ogb_papers, {{"raw/edge", edges}}).graphs[0].graph()), (Pairs{{0, 1}, {2, 1}})) << edges;
+  const GpuArray y = ogb_of(ogb_papers, {{"raw/node-label", "0\nNaN\nNA\n1\n"}}).graphs[0].node("y");
+  EXPECT_TRUE(holds(y, {4, 1}, {0, not_a_number, not_a_number, 1}));
+}
+
 CPU_TEST(Ogb, RefusesFilesThatDisagree) {
+  EXPECT_ERROR(FormatError, ogb_of(ogb_papers, {{"raw/edge", "0,1\n2,1.5\n"}}), "line 2", "'1.5' is not an integer");
+  EXPECT_ERROR(FormatError, ogb_of(ogb_papers, {{"raw/edge", "0,1,1\n2,1,1\n"}}), "line 1", "3 fields, not 2");
   EXPECT_ERROR(FormatError, ogb_of(ogb_molecules, {{"raw/edge", "0,1\n1,2\n"}}), "edge.csv.gz", "2 rows", "3 edges");
   EXPECT_ERROR(FormatError, ogb_of(ogb_molecules, {{"raw/edge", "0,1\n1,2\n2,0\n"}}), "graph 2 has 2 nodes");
   EXPECT_ERROR(FormatError, ogb_of(ogb_molecules, {{"raw/num-edge-list", "3\n"}}), "3 graphs");
-  EXPECT_ERROR(FormatError, ogb_of(ogb_molecules, {{"split/scaffold/test", "3\n"}}), "test.csv.gz", "from 0 to 2");
+  EXPECT_ERROR(FormatError, ogb_of(ogb_molecules, {{"split/scaffold/test", "3\n"}}), "test.csv.gz', line 1",
+               "at most 2, not 3");
   EXPECT_ERROR(FormatError, ogb_of(ogb_papers, {{"raw/node-feat", "a,b\n1,2\n3,4\n5,6\n"}}), "line 1", "'a'");
   EXPECT_ERROR(FormatError, ogb_of(ogb_papers, {{"raw/node-feat", "1,2\n3\n"}}), "line 2", "1 field");
   EXPECT_ERROR(FormatError, ogb_of(ogb_papers, {{"raw/relations/edge", ""}}), "typed relations");
