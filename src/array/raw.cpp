@@ -45,13 +45,6 @@ bool is_only_owner(const std::shared_ptr<T>& owner) {
 #endif
 }
 
-GpuArray copy(const GpuArray& x) {
-  GpuArray copied = empty_like(x);
-  copy_into(copied, x);
-  set_bounds(copied, bounds(x));
-  return copied;
-}
-
 }  // namespace
 
 Identity fresh_identity() {
@@ -91,6 +84,16 @@ GpuArray detached(GpuArray x) {
   return x;
 }
 
+GpuArray as_data(const char* op, const GpuArray& x) {
+  if (provenance(x).stands_for_parameter) {
+    fail<ValueError>(
+        "{}: the array of shape {} is a Parameter, whose snapshot would never train; load ids and gather its rows in "
+        "the model, or pass value() for the snapshot",
+        op, x.shape());
+  }
+  return detached(x);
+}
+
 bool is_writable(const GpuArray& x) {
   return is_only_owner(ArrayAccess::handle(x)) && is_only_owner(ArrayAccess::header(x).storage) && is_dense(x) &&
          x.size() * element_size(x.dtype()) == storage(x)->bytes();
@@ -105,6 +108,13 @@ GpuArray reuse_or_allocate(GpuArray& x) {
   if (!is_writable(x)) return empty_like(x);
   storage(x)->forget();
   return detached(std::move(x));
+}
+
+GpuArray copy(const GpuArray& x) {
+  GpuArray copied = empty_like(x);
+  copy_into(copied, x);
+  set_bounds(copied, bounds(x));
+  return copied;
 }
 
 GpuArray owned(const GpuArray& x) { return is_dense(x) && !is_foreign(x) ? x : copy(x); }

@@ -101,6 +101,12 @@ GpuArray over(std::shared_ptr<detail::Storage> storage, const Layout& layout, DT
 GpuArray view(const GpuArray& x, const Layout& layout);
 // The same value under a fresh identity, which no tape tracks.
 WEFT_EXPORT GpuArray detached(GpuArray x);
+// `x` as a constant for a loader to keep. ValueError for a parameter, whose snapshot would never train.
+GpuArray as_data(const char* op, const GpuArray& x);
+// For a loader that passes gradients on: an array that a tape tracks stays as it is.
+inline GpuArray as_tracked_or_data(const char* op, const GpuArray& x) {
+  return provenance(x).thread != 0 ? x : as_data(op, x);
+}
 
 // Whether nobody else could see a write to `x`, and all its storage would be put to use.
 bool is_writable(const GpuArray& x);
@@ -109,6 +115,8 @@ WEFT_EXPORT void make_writable(GpuArray& x);
 // The array for an elementwise result: `x` itself if it is_writable, which leaves `x` empty, else a new one like it.
 GpuArray reuse_or_allocate(GpuArray& x);
 
+// Dense, in new memory.
+GpuArray copy(const GpuArray& x);
 // These four return `x` itself where there is nothing to do.
 WEFT_EXPORT GpuArray dense(const GpuArray& x);
 WEFT_EXPORT GpuArray owned(const GpuArray& x);  // dense, and in memory that nobody outside can change

@@ -126,9 +126,10 @@ class Application {
         std::span(kernel.traces()).first(std::ranges::any_of(inputs_, raw::is_foreign) ? 0 : kernel.traces().size());
     std::vector<std::vector<detail::Slot>> slots;
     for (std::size_t i = 0; i < traces.size(); ++i) slots.push_back(traces[i]->read(inputs_, traces.first(i)));
+    const Specs specs = primitive_.infer(attributes_, inputs_);
     Results results = primitive_.run(attributes_, inputs_);
     for (std::size_t i = 0; i < traces.size(); ++i)
-      traces[i]->add({primitive_, attributes_}, std::move(slots[i]), results.all());
+      traces[i]->add({primitive_, attributes_}, std::move(slots[i]), specs, results.all());
     return results;
   }
 

@@ -17,23 +17,24 @@ class Accumulator {
 
   void add(GpuArray&& gradient) { total_ = total_ ? std::move(*total_) + std::move(gradient) : std::move(gradient); }
 
-  void add_slice(const Shape& whole, const raw::Slice& slice, GpuArray gradient) {
+  void add_slice(const ArraySpec& whole, const raw::Slice& slice, GpuArray gradient) {
     if (waiting_ == nullptr) waiting_ = std::make_unique<Waiting>(Waiting{whole});
     waiting_->elements += gradient.size();
     waiting_->slices.push_back(slice);
     waiting_->parts.push_back(std::move(gradient));
-    if (waiting_->elements / 2 > size_of(whole)) total();  // overlapping slices must not pile up
+    if (waiting_->elements / 2 > size_of(whole.shape)) total();  // overlapping slices must not pile up
   }
 
   GpuArray& total() {
     if (const auto waiting = std::move(waiting_))
-      add(sum_of_slices(waiting->whole, waiting->slices, std::move(waiting->parts)));
+      total_ = add_to_slices(total_ ? std::move(*total_) : waiting->whole.zeros(), waiting->slices,
+                             std::move(waiting->parts));
     return *total_;
   }
 
  private:
   struct Waiting {
-    Shape whole;
+    ArraySpec whole;
     std::vector<raw::Slice> slices = {};
     Arrays parts = {};
     Index elements = 0;
@@ -110,7 +111,7 @@ class BackwardWalk final : public Vjp {
   }
 
   void give_slice(std::size_t input, const raw::Slice& slice, GpuArray gradient) override {
-    if (needs(input)) sums_[input_slot(input)].add_slice(spec(input).shape, slice, std::move(gradient));
+    if (needs(input)) sums_[input_slot(input)].add_slice(spec(input), slice, std::move(gradient));
   }
 
  private:

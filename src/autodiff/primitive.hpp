@@ -2,6 +2,7 @@
 //
 // A primitive is written as a struct, whose data members are the attributes and whose functions are the rules:
 //
+//   ArraySpec infer(Inputs)         the results that callers see, from no data: one, or Specs. By default, as input 0
 //   GpuArray run(Inputs)            calls the kernel, and returns new arrays: one, or Arrays
 //   void vjp(Vjp&)                  gives the inputs' gradients. An op without it has constant results
 //   Positions saves(Positions)      what vjp and jvp read, given which inputs are differentiated
@@ -60,9 +61,20 @@ struct ArraySpec {
   Device device;
 
   static ArraySpec of(const GpuArray& x) { return {raw::shape(x), x.dtype(), x.device()}; }
+  static ArraySpec like(const GpuArray& x, const Shape& shape) { return {shape, x.dtype(), x.device()}; }
+  bool operator==(const ArraySpec&) const = default;
+  // Uninitialised. `op` names the caller in errors.
+  GpuArray empty(const char* op) const { return raw::empty(op, shape, dtype, device); }
   // A broadcast view of one zero.
   GpuArray zeros() const;
 };
+using Specs = std::vector<ArraySpec>;
+
+inline Specs specs_of(std::span<const GpuArray> arrays) {
+  Specs specs;
+  for (const GpuArray& x : arrays) specs.push_back(ArraySpec::of(x));
+  return specs;
+}
 
 // An op's turn in a backward pass.
 class Vjp {
@@ -94,7 +106,7 @@ using Tangents = std::vector<std::optional<GpuArray>>;
 struct Jvp {
   Arrays inputs, outputs;  // as in Vjp
   Tangents tangents;       // of the inputs; at least one is there
-  std::vector<ArraySpec> results;
+  Specs results;
 
   // For an op with one float input, whose tangent is therefore there.
   GpuArray tangent(std::size_t input) const { return tangents[input].value_or(GpuArray()); }
@@ -119,6 +131,7 @@ struct Batch {
 using Attributes = const void*;
 
 struct Primitive {
+  Specs (*infer)(Attributes, Inputs);
   Results (*run)(Attributes, Inputs);
   void (*vjp)(Attributes, Vjp&);
   Positions (*saves)(Attributes, Positions differentiated);
@@ -164,6 +177,7 @@ class RulesOf {
   static constexpr bool has_definition = requires { &Op::definition; };
   static constexpr bool has_backward = requires { &Op::backward; };
   static constexpr bool has_vjp = requires { &Op::vjp; };
+  static constexpr bool has_user_rule = requires { Op::has_user_rule; };
   static constexpr bool is_small = std::is_trivially_copyable_v<Op> && sizeof(Op) <= Operation::small_bytes;
 
   static const Op& op(Attributes attributes) { return *static_cast<const Op*>(attributes); }
@@ -171,6 +185,10 @@ class RulesOf {
     return [attributes](const Arrays& inputs) { return Results(op(attributes).definition(inputs)).list(); };
   }
 
+  static Specs infer(Attributes attributes, Inputs inputs) {
+    if constexpr (requires { &Op::infer; }) return Specs{op(attributes).infer(inputs)};
+    return specs_of(inputs.first(1));
+  }
   static Results run(Attributes attributes, Inputs inputs) { return op(attributes).run(inputs); }
   static void vjp(Attributes attributes, Vjp& step) {
     if constexpr (has_backward) {
@@ -215,17 +233,17 @@ class RulesOf {
 };
 
 template <class Op>
-constexpr Primitive RulesOf<Op>::primitive{.run = run,
+constexpr Primitive RulesOf<Op>::primitive{.infer = infer,
+                                           .run = run,
                                            .vjp = has_vjp || has_backward ? vjp : nullptr,
                                            .saves = saves,
                                            .jvp = jvp,
                                            .batch = batch,
                                            .is_fused = has_definition,
-                                           .has_user_rule = requires {Op::has_user_rule;
-}  // namespace weft
-, .checked_outputs = checked_outputs(), .attribute_bytes = sizeof(Op), .copy = is_small ? nullptr : copy
-}
-;
+                                           .has_user_rule = has_user_rule,
+                                           .checked_outputs = checked_outputs(),
+                                           .attribute_bytes = sizeof(Op),
+                                           .copy = is_small ? nullptr : copy};
 
 // Returns what the op's `run` does. The inputs may be left empty.
 template <class Op>

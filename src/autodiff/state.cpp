@@ -32,6 +32,12 @@ GpuArray Parameter::value() const {
   return value;
 }
 
+Parameter::operator GpuArray() const {
+  GpuArray read = value();
+  if (!frozen() && thread_context().substitutions.empty()) raw::provenance_of_new(read).stands_for_parameter = true;
+  return read;
+}
+
 void Parameter::assign(const GpuArray& value) {
   if (is_tracked(value)) {
     fail<TapeError>(

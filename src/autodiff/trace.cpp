@@ -1,5 +1,7 @@
 #include "autodiff/trace.hpp"
 
+#include <stdexcept>
+
 #include "autodiff/recording.hpp"
 
 namespace weft {
@@ -50,7 +52,10 @@ std::vector<Slot> Trace::read(Inputs inputs, std::span<const std::shared_ptr<Tra
   return slots;
 }
 
-void Trace::add(Operation operation, std::vector<Slot> inputs, std::span<const GpuArray> outputs) {
+void Trace::add(Operation operation, std::vector<Slot> inputs, const Specs& inferred,
+                std::span<const GpuArray> outputs) {
+  if (!std::ranges::equal(outputs.first(inferred.size()), inferred, {}, ArraySpec::of))
+    throw std::logic_error("a primitive's results are not those that it inferred");
   bytes_.add(sizeof(Step) + sizeof(Slot) * (inputs.size() + 2 * outputs.size()));
   const Slot first = std::exchange(slots_, slots_ + std::ssize(outputs));
   steps_.push_back({std::move(operation), std::move(inputs), first, std::ssize(outputs)});

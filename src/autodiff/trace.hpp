@@ -31,7 +31,9 @@ class Trace : public std::enable_shared_from_this<Trace> {
   // The slots of an op's inputs. Those that the trace did not compute become its constants, which the `outer` traces
   // may recompute.
   std::vector<detail::Slot> read(Inputs inputs, std::span<const std::shared_ptr<Trace>> outer);
-  void add(Operation operation, std::vector<detail::Slot> inputs, std::span<const GpuArray> outputs);
+  // The first outputs must be those that `infer` gave.
+  void add(Operation operation, std::vector<detail::Slot> inputs, const Specs& inferred,
+           std::span<const GpuArray> outputs);
   // Of all the results of its ops.
   Index elements() const { return elements_; }
   bool has_constant(const GpuArray& x) const { return constant_slots_.contains(raw::identity(x)); }

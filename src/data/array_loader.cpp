@@ -28,7 +28,7 @@ ArrayLoader::ArrayLoader(const Arrays& arrays, const ArrayLoaderOptions& options
              {options.batch_size, options.shuffle, options.drop_last, options.seed, options.shard}),
       options_(options) {
   kernels::backend(options.device);
-  for (const GpuArray& samples : arrays) arrays_.push_back(raw::detached(samples));
+  for (const GpuArray& samples : arrays) arrays_.push_back(raw::as_data("ArrayLoader", samples));
 }
 
 ArrayLoader::Pass ArrayLoader::start(detail::Epoch epoch) const {

@@ -24,6 +24,13 @@ GpuArray find_field(std::string_view owner, const char* kind, const Fields& fiel
   return found->second;
 }
 
+FeaturedGraph as_data(const char* op, const FeaturedGraph& data, Device device,
+                      GpuArray (*keep)(const char* op, const GpuArray& field)) {
+  const auto kept = [&](const GpuArray& field) { return keep(op, field); };
+  return {data.graph().to(device), map_fields(data.node_fields(), kept), map_fields(data.edge_fields(), kept),
+          map_fields(data.graph_fields(), kept)};
+}
+
 Fields fields_on(const Fields& fields, Device device) {
   return map_fields(fields, [&](const GpuArray& field) { return field.to(device); });
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "weft/array/gpu_array.hpp"
+#include "weft/graph/featured_graph.hpp"
 
 namespace weft {
 
@@ -16,6 +17,10 @@ Fields map_fields(Fields fields, const Change& change) {
   for (auto& entry : fields) entry.second = change(entry.second);
   return fields;
 }
+
+// For a loader to keep: the graph on `device`, and each field as `keep` returns it.
+FeaturedGraph as_data(const char* op, const FeaturedGraph& data, Device device,
+                      GpuArray (*keep)(const char* op, const GpuArray& field));
 
 Fields fields_on(const Fields& fields, Device device);
 Fields gather_fields(const Fields& fields, const GpuArray& rows);

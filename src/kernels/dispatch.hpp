@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "weft/base/dtype.hpp"
+#include "weft/base/error.hpp"
 
 // Marks code that is written once for the CPU and for CUDA.
 #ifdef __CUDACC__
@@ -14,11 +16,24 @@
 
 namespace weft::kernels {
 
-// float32 or float64.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wswitch"
+
+// float32 or float64. The switches here have no default, so a new dtype does not compile until each has its case.
 template <class Visitor>
 decltype(auto) visit_float(DType dtype, Visitor&& visitor) {
-  if (dtype == DType::float32) return visitor.template operator()<float>();
-  return visitor.template operator()<double>();
+  switch (dtype) {
+    case DType::float32:
+      return visitor.template operator()<float>();
+    case DType::float64:
+      return visitor.template operator()<double>();
+    case DType::boolean:
+    case DType::uint8:
+    case DType::int32:
+    case DType::int64:
+      break;
+  }
+  throw DTypeError(std::string("no kernel takes ") + dtype_name(dtype));
 }
 
 // int64, float32 or float64.
@@ -31,7 +46,7 @@ decltype(auto) visit_wide(DType dtype, Visitor&& visitor) {
 // Any dtype. A boolean is visited as uint8.
 template <class Visitor>
 decltype(auto) visit_any(DType dtype, Visitor&& visitor) {
-  switch (dtype) {  // without a default, so that a new dtype must be added here
+  switch (dtype) {
     case DType::boolean:
     case DType::uint8:
       return visitor.template operator()<std::uint8_t>();
@@ -44,6 +59,8 @@ decltype(auto) visit_any(DType dtype, Visitor&& visitor) {
   }
   return visit_wide(dtype, visitor);
 }
+
+#pragma GCC diagnostic pop
 
 // An unsigned type of 1, 4 or 8 bytes, for kernels that only move elements.
 template <class Visitor>

@@ -37,6 +37,9 @@ class IndexingKernels {
   // out[o, k, i] = source[o, index[k], i]
   virtual void gather(int element_size, const Slab& source, const Index* index, Extents out_extents,
                       void* out) const = 0;
+  // out[o, index[k], i] = values[o, k, i], where the axis of `out` has `slots`. The last k for a slot wins.
+  virtual void put(int element_size, const Slab& values, Extents extents, const Index* index, Index slots,
+                   void* out) const = 0;
   // Writes the Segments of `count` indices, each below `slots`: slots + 1 offsets and `count` positions.
   virtual void sort_index(const Index* index, Index count, Index slots, Index* offsets, Index* order) const = 0;
   // Any dtype. For each dense row, the positions in it that put its sort_keys in order; ties keep their order.

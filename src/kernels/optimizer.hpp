@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <span>
+#include <type_traits>
 #include <variant>
 
 #include "kernels/dispatch.hpp"
@@ -49,6 +50,15 @@ WEFT_HOST_DEVICE T decay_of(T value, T weight_decay) {
   return weight_decay * (std::abs(value) <= std::numeric_limits<T>::max() ? value : 0);
 }
 
+// A mean square that overflowed would stay infinite, and freeze its parameter for good. So a finite gradient that would
+// cause that is cut to one that cannot. The step does not depend on a gradient's scale.
+template <class T>
+WEFT_HOST_DEVICE T within_squares(T gradient, T kept_square, T rate) {
+  constexpr T most = std::numeric_limits<T>::max(), safe = std::is_same_v<T, float> ? 0x1p63 : 0x1p511;
+  const bool overflows = kept_square + rate * gradient * gradient > most && std::abs(gradient) <= most;
+  return overflows ? std::copysign(safe, gradient) : gradient;
+}
+
 // An update is made on the host, where its constants are rounded to T once.
 
 template <class T, bool has_momentum>
@@ -92,7 +102,7 @@ struct AdamUpdate {
 
   WEFT_HOST_DEVICE void operator()(T& value, T gradient, T* kept) const {
     T &mean = kept[0], &variance = kept[1];
-    gradient += decay_of(value, weight_decay);
+    gradient = within_squares(gradient + decay_of(value, weight_decay), beta2 * variance, variance_rate);
     mean += mean_rate * (gradient - mean);
     variance = beta2 * variance + variance_rate * gradient * gradient;
     value = shrinkage * value - step_size * mean / (std::sqrt(variance) * deviation_scale + eps);
@@ -109,7 +119,7 @@ struct RmsPropUpdate {
   }
 
   WEFT_HOST_DEVICE void operator()(T& value, T gradient, T* kept) const {
-    gradient += decay_of(value, weight_decay);
+    gradient = within_squares(gradient + decay_of(value, weight_decay), alpha * kept[0], rate);
     T variance = kept[0] = alpha * kept[0] + rate * gradient * gradient;
     if constexpr (centered) {
       T& mean = kept[1];

@@ -15,6 +15,24 @@ enum class Reduction { sum, max, min, mean };
 // Doubles beyond `large_double`, or below its inverse, are added up at another scale, where their squares fit too.
 inline constexpr double large_double = 0x1p400, double_shrink = 0x1p-600;
 
+// A sum of doubles that overflows only if the exact one does, since it is also kept at a smaller scale.
+struct DoubleSum {
+  static constexpr double scale = 0x1p-64;
+  double plain, shrunk;
+
+  DoubleSum() = default;
+  WEFT_HOST_DEVICE DoubleSum(double term) : plain(term), shrunk(term * scale) {}
+  WEFT_HOST_DEVICE DoubleSum(double plain, double shrunk) : plain(plain), shrunk(shrunk) {}
+  WEFT_HOST_DEVICE DoubleSum operator+(DoubleSum other) const { return {plain + other.plain, shrunk + other.shrunk}; }
+  WEFT_HOST_DEVICE DoubleSum operator/(double divisor) const { return {plain / divisor, shrunk / divisor}; }
+  WEFT_HOST_DEVICE explicit operator double() const { return std::isfinite(plain) ? plain : shrunk / scale; }
+};
+
+// The type in which values of T add up without overflow.
+template <class T>
+using SumOf =
+    std::conditional_t<std::is_integral_v<T>, Index, std::conditional_t<std::is_same_v<T, float>, double, DoubleSum>>;
+
 // A sum of floats, in double. Its result overflows or vanishes only if the exact one does.
 struct Summation {
   enum class Of { values, squares };

@@ -55,6 +55,22 @@ namespace fn {
 #include "kernels/edge_functions.inl"
 }  // namespace fn
 
+// One result of RowFold::sum once more, by a single thread and without overflow on the way. The kernels add up in T,
+// and call this for a result that is not finite.
+template <class T>
+WEFT_HOST_DEVICE T wide_sum_of_messages(const EdgeOperands& in, Index row, Index column) {
+  const Adjacency& graph = in.adjacency;
+  const auto* weights = static_cast<const T*>(in.weights.data);
+  const Index columns = in.heads.count * in.heads.width, own = in.weights.by_column ? column : column / in.heads.width;
+  SumOf<T> total = 0;
+  for (Index edge = graph.offsets[row]; edge < graph.offsets[row + 1]; ++edge) {
+    const Index slot = graph.slots == nullptr ? edge : graph.slots[edge];
+    const double weight = weights == nullptr ? in.weights.uniform : weights[slot * in.weights.stride + own];
+    total = total + weight * static_cast<const T*>(in.neighbour)[graph.neighbours[edge] * columns + column];
+  }
+  return static_cast<T>(total);
+}
+
 class SparseKernels {
  public:
   virtual ~SparseKernels() = default;

@@ -1,3 +1,4 @@
+#include "array/raw.hpp"
 #include "emulator/counters.hpp"
 #include "support/host.hpp"
 #include "support/test.hpp"
@@ -197,6 +198,37 @@ GPU_TEST(EmptyResults, LaunchNothing) {
     dropout(rand({0}), 0.5);
   };
   EXPECT_EQ(emulator::count(work).launches, 0);
+}
+
+DEVICE_TEST(Put, ReusesStorageThatNothingElseHolds) {
+  GpuArray x = zeros({1000, 4});
+  const GpuArray row = array({1.0F, 2.0F, 3.0F, 4.0F});
+  const void* memory = raw::data(x);
+  x = put(std::move(x), 3, row);
+  x = put(std::move(x), array({5, 3}), row * 2);
+  x = put(std::move(x), {array({6}), array({1})}, 9);
+  x = put_slice(std::move(x), 0, Range(7, 8), 1);
+  x = scatter_nd(std::move(x), array({8, 2}, {1, 2}), array({5.0F}));
+  EXPECT_EQ(raw::data(x), memory);
+  EXPECT_TRUE(holds(sum(x[Range(3, 9)], 1), {6}, {20, 0, 20, 9, 4, 5}));
+
+  const GpuArray before = x;
+  x = put(std::move(x), 3, 0);
+  EXPECT_TRUE(holds(before[3], {4}, {2, 4, 6, 8}));
+  EXPECT_ERROR(IndexError, x = put(std::move(x), array({1000}), 0), "put");
+  EXPECT_EQ(x.shape(), (Shape{1000, 4}));  // NOLINT(bugprone-use-after-move): a refused call takes nothing
+}
+
+DEVICE_TEST(Put, DifferentiatesALoopOverOneArray) {
+  const auto doubled = [](const GpuArray& first) {
+    GpuArray x = put(zeros({5}), 0, first);
+    for (Index i = 1; i < 5; ++i) {
+      const GpuArray next = x[i - 1] * 2;
+      x = put(std::move(x), i, next);
+    }
+    return sum(x);
+  };
+  EXPECT_TRUE(holds(grad(doubled, ones({})), {}, {31}));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "weft/nn/layers/normalization.hpp"
 #include "weft/nn/layers/recurrent.hpp"
 #include "weft/nn/optim/clipping.hpp"
+#include "weft/weft.hpp"
 
 namespace weft::test {
 namespace {
@@ -201,6 +202,24 @@ DEVICE_TEST(LostGradients, ANormHasNoSecondDerivativeAtZero) {
 }
 
 // Each link of a random chain is a smooth function, computed in a way that a tape may or may not follow.
+DEVICE_TEST(LostGradients, NorHasANormOfAnotherOrder) {
+  for (const double p : {1.0, 3.0, inf}) {
+    const auto squared = [&](const GpuArray& x) { return square(norm(x, 0, false, p)); };
+    EXPECT_TRUE(any(isnan(hessian(squared, zeros({2})))).item<bool>()) << p;
+  }
+}
+
+DEVICE_TEST(LostGradients, NoLoaderKeepsASnapshotOfAParameter) {
+  const Parameter rows(ones({2, 3}));
+  const Graph pair(2, array({0, 1}), array({1, 0}));
+  const FeaturedGraph data(pair, {{"x", rows}});
+  EXPECT_ERROR(ValueError, ArrayLoader({rows}), "ArrayLoader", "Parameter", "value()");
+  EXPECT_ERROR(ValueError, GraphLoader({data}), "GraphLoader", "Parameter");
+  EXPECT_ERROR(ValueError, FeatureStore{data}, "FeatureStore", "Parameter");
+  EXPECT_ERROR(ValueError, ClusterLoader(data, partition(pair, 1)), "ClusterLoader", "Parameter");
+  EXPECT_EQ(ArrayLoader({rows.value()}, {.batch_size = 1}).size(), 2);
+}
+
 DEVICE_TEST(LostGradients, EveryChainIsRefusedOrAgreesWithDifferences) {
   const auto with_side_value = [](const GpuArray& x) {
     const auto slope = std::make_shared<GpuArray>();

@@ -8,7 +8,9 @@
 #include "weft/graph/ops/sparse_ops.hpp"
 #include "weft/nn/layers/normalization.hpp"
 #include "weft/nn/layers/pooling.hpp"
+#include "weft/nn/optim/adam.hpp"
 #include "weft/nn/optim/clipping.hpp"
+#include "weft/nn/optim/rmsprop.hpp"
 #include "weft/nn/training/losses.hpp"
 
 namespace weft::test {
@@ -52,6 +54,14 @@ DEVICE_TEST(WholeRange, ReductionsAgreeWithLongDouble) {
     expect_exact("sum", sum(x), exact_sum(terms), size * count);
     expect_exact("mean", mean(x), centre, size);
     expect_exact("mean of axes apart", mean(mean(reshape(x, {2, 2, -1}), {0, 2})), centre, size);
+    const GpuArray apart = transpose(broadcast_to(reshape(x, {1, 2, -1}), {2, 2, count / 2}), {1, 0, 2});
+    expect_exact("sum of axes apart", sum(apart, {0, 2})[0], exact_sum(terms), size * count);
+    expect_exact("cumsum", cumsum(x, 0)[-1], exact_sum(terms), size * count);
+    const GpuArray ids = zeros({count}, DType::int64);
+    expect_exact("scatter", scatter(x, ids, 1)[0], exact_sum(terms), size * count);
+    expect_exact("scatter's mean", scatter(x, ids, 1, Reduce::mean)[0], centre, size);
+    expect_exact("aggregate", aggregate(Graph::bipartite(count, 1, arange(count), ids), x)[0], exact_sum(terms),
+                 size * count);
     expect_exact("var", var(x), variance, variance);
     expect_exact("std", weft::std(x), std::sqrt(variance), std::sqrt(variance));
     expect_exact("norm", norm(x), length, length);
@@ -95,6 +105,38 @@ DEVICE_TEST(WholeRange, OfSingleCases) {
   EXPECT_TRUE(holds(nn::l1_loss(array({1700000001}), array({1700000003})), {}, {2}));
   EXPECT_TRUE(holds(edge_softmax(Graph(1, array({0, 0}), array({0, 0})), array({1700000000, 1700000001})), {2},
                     {0.26894142, 0.73105858}, 1e-6));
+}
+
+DEVICE_TEST(WholeRange, OfSumsThatCancel) {
+  for (const DType dtype : float_dtypes) {
+    for (const Index count : {2, 600}) {
+      TRACE(count << " of " << dtype);
+      const double large = dtype == DType::float32 ? 0x1p127 : 0x1p1023;
+      const GpuArray x = vcat({full({count, 4}, large, dtype), full({count - 1, 4}, -large, dtype)});
+      const GpuArray ids = zeros({x.size(0)}, DType::int64);
+      const Graph star = Graph::bipartite(x.size(0), 1, arange(x.size(0)), ids);
+      for (const GpuArray& y :
+           {cumsum(x, 0)[-1], scatter(x, ids, 1)[0], aggregate(star, x)[0], aggregate_edges(star, x)[0],
+            aggregate(star, x, ones_like(x))[0], aggregate(star, x, ones({x.size(0)}, dtype))[0]}) {
+        EXPECT_TRUE(holds(y, {4}, Values(4, large)));
+      }
+      EXPECT_TRUE(holds(sum(broadcast_to(unsqueeze(x, 1), {x.size(0), 2, 4}) * make({1, 1, -1, 0}, {4}, dtype), {0, 2}),
+                        {2}, Values(2, large)));
+    }
+  }
+}
+
+DEVICE_TEST(WholeRange, OfAnOptimisersSquares) {
+  for (const DType dtype : float_dtypes) {
+    const Parameter of_adam(zeros({1}, dtype)), of_rmsprop(zeros({1}, dtype));
+    nn::Adam adam({of_adam}, {.lr = 1});
+    nn::RMSprop rmsprop({of_rmsprop}, {.lr = 1});
+    const GpuArray huge = full({1}, dtype == DType::float32 ? 1e30 : 1e300, dtype);
+    adam.step(Gradients({of_adam}, {huge}));
+    rmsprop.step(Gradients({of_rmsprop}, {huge}));
+    EXPECT_TRUE(holds(of_adam.value(), {1}, {-1}, 1e-5));
+    EXPECT_TRUE(holds(of_rmsprop.value(), {1}, {-10}, 1e-5));  // 1 / sqrt(1 - alpha)
+  }
 }
 
 DEVICE_TEST(WholeRange, OfClipping) {

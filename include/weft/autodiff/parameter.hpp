@@ -27,7 +27,7 @@ class Parameter {
   /// The current value. Every recording Tape watches it, unless it is frozen.
   GpuArray value() const;
   /// Lets a parameter stand for its value() in any op.
-  operator GpuArray() const { return value(); }
+  operator GpuArray() const;
 
   /// Replaces the value with one of the same shape, converted to the slot's dtype and device.
   /// This is never recorded, so a value that a recording tape tracks is a TapeError.

@@ -21,6 +21,7 @@ struct DTypeTraits {
   const char* name;
   int bytes;
   DTypeKind kind;
+  DType compute;      // in which a function of floats takes it without loss
   DType accumulator;  // in which sums of it are returned
   int precedence;     // two dtypes promote to the one that has the higher
 };
@@ -28,19 +29,19 @@ struct DTypeTraits {
 constexpr DTypeTraits traits_of(DType dtype) {
   switch (dtype) {
     case DType::boolean:
-      return {"bool", 1, DTypeKind::boolean, DType::int64, 0};
+      return {"bool", 1, DTypeKind::boolean, DType::float32, DType::int64, 0};
     case DType::uint8:
-      return {"uint8", 1, DTypeKind::integer, DType::int64, 1};
+      return {"uint8", 1, DTypeKind::integer, DType::float32, DType::int64, 1};
     case DType::int32:
-      return {"int32", 4, DTypeKind::integer, DType::int64, 2};
+      return {"int32", 4, DTypeKind::integer, DType::float64, DType::int64, 2};
     case DType::int64:
-      return {"int64", 8, DTypeKind::integer, DType::int64, 3};
+      return {"int64", 8, DTypeKind::integer, DType::float64, DType::int64, 3};
     case DType::float32:
-      return {"float32", 4, DTypeKind::floating, DType::float32, 4};
+      return {"float32", 4, DTypeKind::floating, DType::float32, DType::float32, 4};
     case DType::float64:
       break;
   }
-  return {"float64", 8, DTypeKind::floating, DType::float64, 5};
+  return {"float64", 8, DTypeKind::floating, DType::float64, DType::float64, 5};
 }
 
 }  // namespace detail

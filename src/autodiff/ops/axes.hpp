@@ -38,6 +38,14 @@ struct ReducedAxes {
   bool contains(int axis) const { return std::binary_search(axes.begin(), axes.end(), axis); }
   const Shape& result_shape(bool keepdims) const { return keepdims ? kept_shape : dropped_shape; }
 
+  // The permutation that puts these axes behind the others.
+  Axes last_in_order() const {
+    Axes order(kept_shape.ndim());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_partition(order, [&](int axis) { return !contains(axis); });
+    return order;
+  }
+
   // A kernel reduces a run of neighbouring axes. These are the runs with more than one element, the last one first.
   std::vector<kernels::Extents> runs(Shape shape) const {
     std::vector<kernels::Extents> found;
@@ -60,16 +68,22 @@ struct ReducedAxes {
 
 // `x` as a matrix with a row for each result of the reduction.
 inline GpuArray as_rows(const GpuArray& x, const ReducedAxes& over) {
-  Axes order;
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    if (!over.contains(axis)) order.push_back(axis);
-  }
-  order.insert(order.end(), over.axes.begin(), over.axes.end());
-  return reshape(transpose(x, order), {size_of(over.dropped_shape), over.count});
+  return reshape(transpose(x, over.last_in_order()), {size_of(over.dropped_shape), over.count});
 }
 
 inline GpuArray move_axis(const GpuArray& x, int from, int to) {
   return transpose(x, raw::moving_axes(x.ndim(), from, to));
+}
+
+// With `count` more axes of extent 1.
+inline GpuArray with_axes_behind(const GpuArray& x, int count) {
+  return reshape(x, x.shape().splice(x.ndim(), 0, std::vector<Index>(count, 1)));
+}
+
+inline Axes inverse_of(const Axes& permutation) {
+  Axes inverse(permutation.size());
+  for (int i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
+  return inverse;
 }
 
 inline Axes all_axes(int rank) {

@@ -139,15 +139,19 @@ struct Where {
   DType dtype;
   std::array<std::optional<Scalar>, 2> numbers;
 
-  GpuArray run(Inputs in) const {
+  ArraySpec infer(Inputs in) const {
     Shape shape = in[0].shape();
     for (int i = 0; i < 2; ++i) shape = numbers[i] ? shape : broadcast_shapes("where", shape, in[1 + i].shape());
+    return {shape, dtype, in[0].device()};
+  }
+  GpuArray run(Inputs in) const {
+    GpuArray y = infer(in).empty("where");
+    const Shape& shape = raw::shape(y);
     const auto choice = [&](int i) {
       const auto& number = numbers[i];
       return number ? raw::constant("where", *number, dtype) : raw::operand(in[1 + i], shape);
     };
     const kernels::Operand chosen = choice(0), otherwise = choice(1);
-    GpuArray y = raw::empty("where", shape, dtype, in[0].device());
     if (y.size() > 0)
       raw::backend(y).elementwise.where(element_size(dtype), shape, raw::operand(in[0], shape), chosen, otherwise,
                                         raw::data(y));

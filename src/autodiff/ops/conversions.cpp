@@ -12,8 +12,10 @@ struct Copy {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs in) const { return {in[0].shape(), dtype, device}; }
   GpuArray run(Inputs in) const {
-    GpuArray y = raw::detached(raw::dense(raw::cast(raw::transfer(in[0], device), dtype)));
+    if (dtype == in[0].dtype() && device == in[0].device()) return raw::copy(in[0]);
+    GpuArray y = raw::cast(raw::transfer(in[0], device), dtype);
     if (dtype != in[0].dtype()) check_result(y);
     return y;
   }
@@ -33,6 +35,11 @@ GpuArray GpuArray::to(DType dtype) const {
   if (dtype == this->dtype()) return passed_through(*this);
   const OpCall call("to(dtype)");
   return apply_op(Copy{dtype, device()}, *this);
+}
+
+GpuArray copy(const GpuArray& x) {
+  const OpCall call("copy");
+  return apply_op(Copy{x.dtype(), x.device()}, x);
 }
 
 GpuArray contiguous(const GpuArray& x) {

@@ -18,9 +18,10 @@ struct Full {
   static constexpr bool has_no_inputs = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs /*none*/) const { return spec; }
   GpuArray run(Inputs /*none*/) const {
     const kernels::Operand element = raw::constant(op, value, spec.dtype);
-    GpuArray x = raw::empty(op, spec.shape, spec.dtype, spec.device);
+    GpuArray x = spec.empty(op);
     if (x.size() == 0) return x;
     raw::backend(x).copies.copy(element_size(spec.dtype), spec.shape, element, raw::data(x), raw::layout(x).strides);
     if (raw::is_index(spec.dtype)) raw::set_bounds(x, raw::Bounds{value.as<Index>(), value.as<Index>()});
@@ -35,6 +36,7 @@ struct Arange {
   static constexpr bool has_no_inputs = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs /*none*/) const { return {{count}, dtype, device}; }
   GpuArray run(Inputs /*none*/) const {
     const GpuArray x = raw::empty("arange", {count}, DType::int64, device);
     if (count > 0) raw::backend(x).copies.iota(count, raw::data<Index>(x));

@@ -28,22 +28,27 @@ DType promote(const Term& a, const Term& b) {
   return precedence_of(a) > precedence_of(b) ? of_a : of_b;
 }
 
-GpuArray Elementwise::run(Inputs in) const {
+ArraySpec Elementwise::infer(Inputs in) const {
   const GpuArray& first = in[number_at == 0 ? 1 : 0];
-  const Device device = first.device();
-  const DType dtype = first.dtype(), result = is_predicate ? DType::boolean : dtype;
-  Shape shape = raw::shape(first);
+  ArraySpec result{raw::shape(first), is_predicate ? DType::boolean : first.dtype(), first.device()};
   for (int i = 0; i < std::ssize(in); ++i) {
     if (i == number_at || &in[i] == &first) continue;
     raw::check_same_device(op, first, in[i]);
-    if (raw::shape(in[i]) != shape) shape = broadcast_shapes(op, shape, raw::shape(in[i]));
+    if (raw::shape(in[i]) != result.shape) result.shape = broadcast_shapes(op, result.shape, raw::shape(in[i]));
   }
+  return result;
+}
+
+GpuArray Elementwise::run(Inputs in) const {
+  const ArraySpec result = infer(in);
+  const Shape& shape = result.shape;
+  const DType dtype = in[number_at == 0 ? 1 : 0].dtype();
   // The operands are taken first, since the result may then empty an input.
   const auto map = [&](auto... i) {
     const std::array operands{(i == number_at ? raw::constant(op, number, dtype) : raw::operand(in[i], shape))...};
     const auto spare = std::ranges::find_if(
-        in, [&](const GpuArray& x) { return dtype == result && raw::is_writable(x) && raw::shape(x) == shape; });
-    GpuArray out = spare != in.end() ? raw::reuse_or_allocate(*spare) : raw::empty(op, shape, result, device);
+        in, [&](const GpuArray& x) { return dtype == result.dtype && raw::is_writable(x) && raw::shape(x) == shape; });
+    GpuArray out = spare != in.end() ? raw::reuse_or_allocate(*spare) : result.empty(op);
     if (out.size() > 0) raw::backend(out).elementwise.map(function, dtype, shape, operands, raw::data(out));
     return out;
   };

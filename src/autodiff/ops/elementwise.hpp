@@ -48,10 +48,10 @@ constexpr DType product_dtype(DType dtype) { return dtype == DType::boolean ? dt
 
 // The dtype in which to compute a `result` from an operand of `dtype`. float32 cannot hold every int32 or int64, so
 // those go through float64, and only the result is rounded.
+constexpr DType working_dtype(DType dtype) { return detail::traits_of(dtype).compute; }
 constexpr DType working_dtype(DType result, DType dtype) {
-  return result == DType::float32 && (dtype == DType::int32 || dtype == DType::int64) ? DType::float64 : result;
+  return is_floating(result) && !is_floating(dtype) ? promote_types(result, working_dtype(dtype)) : result;
 }
-constexpr DType working_dtype(DType dtype) { return working_dtype(floating(dtype), dtype); }
 
 // `x` as `dtype`, which costs nothing if it is that already.
 inline GpuArray converted(GpuArray x, DType dtype) { return x.dtype() == dtype ? std::move(x) : x.to(dtype); }
@@ -77,6 +77,7 @@ struct Elementwise {
   int number_at = -1;
   bool is_predicate = false;
 
+  ArraySpec infer(Inputs in) const;
   GpuArray run(Inputs in) const;
   Positions saves(Positions differentiated) const;
   void vjp(Vjp& step) const;

@@ -101,13 +101,15 @@ struct Cat {
   std::vector<Index> sizes;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs parts) const {
+    return ArraySpec::like(parts[0], parts[0].shape().with(axis, std::reduce(sizes.begin(), sizes.end())));
+  }
   GpuArray run(Inputs parts) const {
-    const Shape shape = raw::shape(parts[0]).with(axis, std::reduce(sizes.begin(), sizes.end()));
-    GpuArray y = raw::empty("cat", shape, parts[0].dtype(), parts[0].device());
+    GpuArray y = infer(parts).empty("cat");
     if (const auto slabs = kernel_parts(parts, axis); !slabs || composed_is_forced()) {
       cat_by_copies(parts, axis, y);
     } else if (y.size() > 0) {
-      raw::backend(y).copies.cat(element_size(y.dtype()), *slabs, raw::extents(shape, axis), raw::data(y));
+      raw::backend(y).copies.cat(element_size(y.dtype()), *slabs, raw::extents(y.shape(), axis), raw::data(y));
     }
     raw::set_bounds(y, joined_bounds(parts));
     return y;
@@ -132,6 +134,11 @@ struct Split {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  Specs infer(Inputs in) const {
+    Specs parts;
+    for (const Index size : sizes) parts.push_back(ArraySpec::like(in[0], in[0].shape().with(axis, size)));
+    return parts;
+  }
   Arrays run(Inputs in) const { return (composed_is_forced() ? split_by_copies : split_by_views)(in[0], sizes, axis); }
   void vjp(Vjp& step) const {
     Arrays gradients(sizes.size());

@@ -50,6 +50,7 @@ struct Matmul {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;  // matmul checks its result, in the shape that its caller knows
 
+  static ArraySpec infer(Inputs in) { return ArraySpec::like(in[0], in[0].shape().with(2, in[1].size(2))); }
   static GpuArray run(Inputs in) { return compute_product(in[0], in[1]); }
   // A transposed weight gets its gradient transposed too, which leaves that dense when the transpose is undone.
   void vjp(Vjp& step) const {

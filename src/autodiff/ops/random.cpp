@@ -19,8 +19,9 @@ struct Random {
   static constexpr bool has_no_inputs = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs /*none*/) const { return spec; }
   GpuArray run(Inputs /*none*/) const {
-    GpuArray x = raw::empty(op, spec.shape, spec.dtype, spec.device);
+    GpuArray x = spec.empty(op);
     if (x.size() == 0) return x;
     const kernels::RandomKernels& kernels = raw::backend(x).random;
     if (spec.dtype == DType::int64) {

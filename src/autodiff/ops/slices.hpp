@@ -15,7 +15,7 @@ inline raw::Slice behind_batch_axis(raw::Slice slice) { return {slice.axis + 1, 
 
 GpuArray take_slice(const GpuArray& x, const raw::Slice& slice);
 
-// Zeros of shape `whole`, with each part added into its slice. There is at least one part.
-GpuArray sum_of_slices(const Shape& whole, const std::vector<raw::Slice>& slices, Arrays parts);
+// `x` with each part added into its slice.
+GpuArray add_to_slices(GpuArray x, const std::vector<raw::Slice>& slices, Arrays parts);
 
 }  // namespace weft

@@ -34,6 +34,7 @@ struct Reshape {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], shape); }
   GpuArray run(Inputs in) const { return raw::reshape(in[0], shape); }
   static void vjp(Vjp& step) { step.give(0, reshape(step.take(), step.spec(0).shape)); }
   GpuArray batch(const Batch& batch) const { return reshape(batch.inputs[0], batch.stacked_shape(shape)); }
@@ -44,12 +45,13 @@ struct Transpose {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
-  GpuArray run(Inputs in) const { return raw::transpose(in[0], permutation); }
-  void vjp(Vjp& step) const {
-    Axes inverse(permutation.size());
-    for (int i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
-    step.give(0, transpose(step.take(), inverse));
+  ArraySpec infer(Inputs in) const {
+    Shape shape;
+    for (const int axis : permutation) shape.push_back(in[0].size(axis));
+    return ArraySpec::like(in[0], shape);
   }
+  GpuArray run(Inputs in) const { return raw::transpose(in[0], permutation); }
+  void vjp(Vjp& step) const { step.give(0, transpose(step.take(), inverse_of(permutation))); }
   GpuArray batch(const Batch& batch) const {
     Axes stacked{0};
     for (const int axis : permutation) stacked.push_back(axis + 1);
@@ -62,6 +64,7 @@ struct Broadcast {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], shape); }
   GpuArray run(Inputs in) const {
     return raw::view(in[0], {shape, raw::operand(in[0], shape).strides, raw::layout(in[0]).offset});
   }
@@ -78,45 +81,48 @@ struct Slice {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], in[0].shape().with(slice.axis, slice.count)); }
   GpuArray run(Inputs in) const { return raw::slice(in[0], slice); }
   void vjp(Vjp& step) const { step.give_slice(0, slice, step.take()); }
   GpuArray batch(const Batch& batch) const { return take_slice(batch.inputs[0], behind_batch_axis(slice)); }
 };
 
-struct SumOfSlices {
-  Shape whole;
+// Its inputs are an array, and then what is added to each of its slices.
+struct AddToSlices {
   std::vector<raw::Slice> slices;
   static constexpr std::size_t checked_outputs = 0;
 
-  GpuArray run(Inputs parts) const {
-    GpuArray total = zeros(whole, parts.front().dtype(), parts.front().device());
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      const GpuArray place = raw::slice(total, slices[i]);
-      raw::copy_into(place, i == 0 ? parts[i] : place + raw::detached(parts[i]));
+  GpuArray run(Inputs in) const {
+    raw::make_writable(in[0]);
+    for (std::size_t i = 0; i < slices.size(); ++i) {
+      const GpuArray place = raw::slice(in[0], slices[i]);
+      raw::copy_into(place, place + raw::detached(std::move(in[1 + i])));
     }
-    return total;
+    return std::move(in[0]);
   }
   void vjp(Vjp& step) const {
-    const GpuArray g = step.take();
+    GpuArray g = step.take();
     for (std::size_t i = 0; i < slices.size(); ++i) {
-      if (step.needs(i)) step.give(i, take_slice(g, slices[i]));
+      if (step.needs(1 + i)) step.give(1 + i, take_slice(g, slices[i]));
     }
+    step.give(0, std::move(g));
   }
   GpuArray jvp(const Jvp& step) const {
-    SumOfSlices moved{whole, {}};
+    std::vector<raw::Slice> moved;
     Arrays parts;
     for (std::size_t i = 0; i < slices.size(); ++i) {
-      if (const auto& tangent = step.tangents[i]) {
-        moved.slices.push_back(slices[i]);
+      if (const auto& tangent = step.tangents[1 + i]) {
+        moved.push_back(slices[i]);
         parts.push_back(*tangent);
       }
     }
-    return apply_to(moved, parts);
+    return add_to_slices(step.tangents[0].value_or(step.results[0].zeros()), moved, std::move(parts));
   }
   GpuArray batch(const Batch& batch) const {
-    std::vector<raw::Slice> stacked = slices;
-    std::ranges::transform(slices, stacked.begin(), behind_batch_axis);
-    return sum_of_slices(batch.stacked_shape(whole), stacked, batch.all_stacked());
+    AddToSlices stacked = *this;
+    std::ranges::transform(slices, stacked.slices.begin(), behind_batch_axis);
+    Arrays inputs = batch.all_stacked();
+    return apply_to(stacked, inputs);
   }
 };
 
@@ -181,9 +187,10 @@ GpuArray take_slice(const GpuArray& x, const raw::Slice& slice) {
   return apply_op(Slice{slice}, x);
 }
 
-GpuArray sum_of_slices(const Shape& whole, const std::vector<raw::Slice>& slices, Arrays parts) {
-  const OpCall call("sum_of_slices");
-  return apply_to(SumOfSlices{whole, slices}, parts);
+GpuArray add_to_slices(GpuArray x, const std::vector<raw::Slice>& slices, Arrays parts) {
+  const OpCall call("add_to_slices");
+  parts.insert(parts.begin(), std::move(x));
+  return apply_to(AddToSlices{slices}, parts);
 }
 
 GpuArray slice(const GpuArray& x, Axis axis, std::optional<Index> start, std::optional<Index> stop, Index step) {

@@ -60,6 +60,7 @@ struct Opaque {
   const char* name;
   std::size_t outputs;
 
+  Specs infer(Inputs inputs) const { return specs_of(inputs.first(outputs)); }
   Arrays run(Inputs inputs) const { return each_of(part_of(inputs, 0, outputs), raw::detached); }
   [[noreturn]] void refuse() const {
     fail<TapeError>(
@@ -87,6 +88,7 @@ struct CustomRule {
   bool lost_side_values = false;  // whether its calls for the slices of a vmap overwrote what the rule reads
   static constexpr bool has_user_rule = true;
 
+  Specs infer(Inputs all) const { return specs_of(all.subspan(inputs)); }
   Arrays run(Inputs all) const { return each_of(part_of(all, inputs, all.size() - inputs), raw::detached); }
   static constexpr std::size_t checked_outputs = SIZE_MAX;
   static Positions saves(Positions /*differentiated*/) { return all_inputs | first_output | later_outputs; }

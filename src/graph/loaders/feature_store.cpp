@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "array/raw.hpp"
 #include "graph/loaders/feature.hpp"
 #include "io/mapped_npy.hpp"
 
@@ -81,7 +82,8 @@ FeatureStore::FeatureStore(const HeteroGraph& data) {
 }
 
 void FeatureStore::add(const FeatureKey& key, const GpuArray& rows) {
-  features_.insert_or_assign(key, std::make_shared<Feature>(key, rows, nullptr));
+  features_.insert_or_assign(key,
+                             std::make_shared<Feature>(key, raw::as_tracked_or_data("FeatureStore", rows), nullptr));
 }
 
 void FeatureStore::add_file(const FeatureKey& key, const std::string& npy_path) {

@@ -30,11 +30,7 @@ GraphLoader::GraphLoader(const std::vector<FeaturedGraph>& graphs, const GraphLo
   check_batchable("GraphLoader", graphs);
   std::vector<FeaturedGraph> constants;
   constants.reserve(graphs.size());
-  for (const FeaturedGraph& data : graphs) {
-    constants.emplace_back(data.graph().to(device_), map_fields(data.node_fields(), raw::detached),
-                           map_fields(data.edge_fields(), raw::detached),
-                           map_fields(data.graph_fields(), raw::detached));
-  }
+  for (const FeaturedGraph& data : graphs) constants.push_back(as_data("GraphLoader", data, device_, raw::as_data));
   graphs_ = std::make_shared<std::vector<FeaturedGraph>>(std::move(constants));
 }
 

@@ -26,9 +26,14 @@ GpuArray ids_at(const Graph& graph, End end, Device device) {
   return end == End::source ? ids.sources : ids.targets;
 }
 
+Index nodes_at(const Graph& graph, End end) { return end == End::source ? graph.num_sources() : graph.num_targets(); }
+
 GpuArray scatter_to(const Graph& graph, End end, Reduce reduce, const GpuArray& values) {
-  const Index nodes = end == End::source ? graph.num_sources() : graph.num_targets();
-  return scatter(values, ids_at(graph, end, values.device()), nodes, reduce);
+  return scatter(values, ids_at(graph, end, values.device()), nodes_at(graph, end), reduce);
+}
+
+ArraySpec rows_like(const GpuArray& x, const Graph& graph, End end) {
+  return ArraySpec::like(x, x.shape().with(0, nodes_at(graph, end)));
 }
 
 // The definition. It forms the messages, which is what the kernels are there to avoid.
@@ -70,6 +75,7 @@ struct SumMessages {
     return composed_messages(graph, end, Reduce::sum, uniform_weight == 1 ? in[0] : in[0] * uniform_weight,
                              weights_in(in));
   }
+  ArraySpec infer(Inputs in) const { return rows_like(in[0], graph, end); }
   GpuArray run(Inputs in) const {
     return fold_rows(RowFold::sum, graph,
                      {.end = end, .neighbour = in[0], .weights = weights_in(in), .uniform_weight = uniform_weight});
@@ -90,6 +96,7 @@ struct DotEnds {
   GpuArray definition(const Arrays& in) const {
     return sum(rows_at(graph, End::source, in[0]) * rows_at(graph, End::target, in[1]), 2);
   }
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], {graph.num_edges(), in[0].size(1)}); }
   GpuArray run(Inputs in) const {
     return sum_heads(HeadSum::products, graph, {.end = End::target, .neighbour = in[0], .own = in[1]});
   }
@@ -108,6 +115,7 @@ struct ExtremeMessages {
   GpuArray definition(const Arrays& in) const {
     return composed_messages(graph, End::target, extreme, in[0], weights_in(in));
   }
+  ArraySpec infer(Inputs in) const { return rows_like(in[0], graph, End::target); }
   GpuArray run(Inputs in) const {
     return fold_rows(fold_of(extreme), graph, {.end = End::target, .neighbour = in[0], .weights = weights_in(in)});
   }
@@ -132,6 +140,7 @@ struct ReduceEdges {
   bool is_linear() const { return reduce == Reduce::sum || reduce == Reduce::mean; }
 
   GpuArray definition(const Arrays& in) const { return scatter_to(graph, End::target, reduce, in[0]); }
+  ArraySpec infer(Inputs in) const { return rows_like(in[0], graph, End::target); }
   GpuArray run(Inputs in) const {
     EdgePass pass{.end = End::target, .neighbour = in[0], .neighbour_is_edge = true};
     if (reduce != Reduce::mean) return fold_rows(fold_of(reduce), graph, pass);

@@ -138,6 +138,7 @@ struct GraphAttention {
   AttentionSettings settings;
 
   GpuArray definition(const Arrays& in) const { return composed_attention(graph, attention_inputs(in), settings); }
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], in[0].shape().with(0, graph.num_targets())); }
   Arrays run(Inputs in) const { return FusedAttention(graph, attention_inputs(in), settings).forward(); }
   static Positions saves(Positions /*differentiated*/) { return all_inputs | later_outputs; }
   void backward(Vjp& step) const {

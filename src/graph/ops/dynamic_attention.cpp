@@ -87,6 +87,7 @@ struct DynamicScores {
   double negative_slope;
 
   GpuArray definition(const Arrays& in) const { return composed_scores(graph, dynamic_inputs(in), negative_slope); }
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], {graph.num_edges(), in[0].size(1)}); }
   GpuArray run(Inputs in) const { return fused_scores(graph, dynamic_inputs(in), negative_slope); }
   void backward(Vjp& step) const {
     scores_backward(graph, dynamic_inputs(step.inputs), negative_slope, step.take(), step);
@@ -109,6 +110,7 @@ struct DynamicAttention {
   GpuArray definition(const Arrays& in) const {
     return sum_messages(graph, End::target, in[of_sources], dynamic_weights(graph, dynamic_inputs(in), settings));
   }
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], in[0].shape().with(0, graph.num_targets())); }
   GpuArray run(Inputs in) const {
     const NoTape as_one_op;
     return definition({in.begin(), in.end()});

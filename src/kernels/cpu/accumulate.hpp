@@ -12,10 +12,9 @@ namespace weft::kernels::cpu {
 // Work across the inner axis goes in tiles of this many columns, whose totals stay in the L1 cache.
 inline constexpr Index tile_width = 512;
 
-// What is accumulated while F combines values of T. Sums of floats run in double, so long ones stay accurate.
+// What is accumulated while F combines values of T.
 template <class F, class T>
-using Total =
-    std::conditional_t<std::is_same_v<F, fn::Add>, std::conditional_t<std::is_floating_point_v<T>, double, Index>, T>;
+using Total = std::conditional_t<std::is_same_v<F, fn::Add>, SumOf<T>, T>;
 
 template <class Visitor>
 void visit_reduction(Reduction reduction, const Visitor& visitor) {

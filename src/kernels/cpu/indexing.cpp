@@ -11,6 +11,7 @@
 #include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/strided.hpp"
+#include "weft/kernels/devices.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/indexing.cpp"
@@ -64,6 +65,23 @@ void gather_rows(const Slab& source, const Index* index, Extents extents, T* out
   });
 }
 
+// Threads share the slots, and each looks through the whole index for its own.
+template <class T>
+void put_rows(const Slab& values, Extents extents, const Index* index, Index slots, T* out) {
+  const Index inner = extents.inner, parts = extents.outer > 1 || inner < 16 ? 1 : num_threads();
+  parallel_for(extents.outer * parts, extents.length * (inner + 1) / parts, [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      const Index low = task % parts * slots / parts, high = (task % parts + 1) * slots / parts;
+      const T* from = static_cast<const T*>(values.data) + task / parts * values.outer_stride;
+      T* to = out + task / parts * slots * inner;
+      for (Index k = 0; k < extents.length; ++k) {
+        if (index[k] >= low && index[k] < high)
+          copy_run(to + index[k] * inner, 1, from + k * values.axis_stride, values.inner_stride, inner);
+      }
+    }
+  });
+}
+
 // What a slot's total is divided by.
 inline Index divisor_of(bool averages, const Segments& segments, Index slot) {
   return averages ? std::max<Index>(segments.offsets[slot + 1] - segments.offsets[slot], 1) : 1;
@@ -74,7 +92,7 @@ HWY_INLINE void store_totals(const Sum* totals, Index width, Index divisor, T* o
   if (divisor == 1) {
     for (Index i = 0; i < width; ++i) out[i] = static_cast<T>(totals[i]);
   } else {
-    for (Index i = 0; i < width; ++i) out[i] = static_cast<T>(totals[i] / static_cast<Sum>(divisor));
+    for (Index i = 0; i < width; ++i) out[i] = static_cast<T>(totals[i] / divisor);
   }
 }
 
@@ -139,6 +157,11 @@ class Indexing final : public IndexingKernels {
  public:
   void gather(int element_size, const Slab& source, const Index* index, Extents out_extents, void* out) const override {
     visit_size(element_size, [&]<class T>() { gather_rows(source, index, out_extents, static_cast<T*>(out)); });
+  }
+
+  void put(int element_size, const Slab& values, Extents extents, const Index* index, Index slots,
+           void* out) const override {
+    visit_size(element_size, [&]<class T>() { put_rows(values, extents, index, slots, static_cast<T*>(out)); });
   }
 
   void sort_index(const Index* index, Index count, Index slots, Index* offsets, Index* order) const override {

@@ -20,6 +20,10 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
+// Sums of doubles run in plain doubles here, and mend_sums computes again those that overflow.
+template <class F, class T>
+using Partial = std::conditional_t<std::is_same_v<T, double>, double, Total<F, T>>;
+
 // Calls body(outer, first column, width) for each tile of each outer position.
 template <class Body>
 void for_each_tile(Extents extents, const Body& body) {
@@ -37,7 +41,7 @@ void for_each_tile(Extents extents, const Body& body) {
 // Reduces `rows` rows, `stride` apart, of `width` columns. Elements go through `lift`, and totals through `finish`.
 template <class F, class T, class Out, class Lift, class Finish>
 void reduce_columns(const T* in, Index rows, Index stride, Index width, Out* out, Lift lift, Finish finish) {
-  std::array<Total<F, T>, tile_width> totals;
+  std::array<Partial<F, T>, tile_width> totals;
   // Narrow rows without gaps are read several at a time, as if they were one wide row.
   constexpr Index wide = 64;
   const Index fold = width == stride && width < wide && rows * width >= 2 * wide ? wide / width : 1;
@@ -61,7 +65,7 @@ void reduce_axis(Extents extents, const T* in, Out* out, Lift lift = {}, Finish 
                         finish);
     });
   }
-  const Scratch<Total<F, T>> partials(backend().pool, extents.outer * parts * inner);
+  const Scratch<Partial<F, T>> partials(backend().pool, extents.outer * parts * inner);
   for_each_tile({extents.outer * parts, part_length, inner}, [&](Index part, Index column, Index width) {
     const Index first = part % parts * part_length;
     reduce_columns<F>(in + (part / parts * length + first) * inner + column, std::min(part_length, length - first),
@@ -187,7 +191,7 @@ class Reductions final : public ReductionKernels {
     visit_reduction(reduction, [&]<class F>() {
       visit_any(dtype, [&]<class T>() {
         if constexpr (!std::is_same_v<F, fn::Add> || std::is_integral_v<T>)
-          reduce_axis<F>(extents, static_cast<const T*>(in), static_cast<Total<F, T>*>(out));
+          reduce_axis<F>(extents, static_cast<const T*>(in), static_cast<Partial<F, T>*>(out));
       });
     });
   }

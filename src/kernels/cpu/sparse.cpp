@@ -1,6 +1,7 @@
 #include "kernels/sparse.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cpu/instruction_set.hpp"
@@ -120,6 +121,20 @@ HWY_INLINE void fold_tile(const EdgeReader<F, T>& reader, Stretch edges, Index h
   for (Index pack = 0; pack < packs; ++pack) P(folded[pack]).store(totals + column(pack));
 }
 
+template <class T>
+void mend_overflows(const EdgeOperands& in, Index row, T* totals) {
+  const Index columns = in.heads.count * in.heads.width;
+  T zero = 0;  // unless a total is not finite
+#pragma omp simd reduction(+ : zero)
+  for (Index column = 0; column < columns; ++column) zero += totals[column] * 0;
+  for (Index column = 0; zero != 0 && column < columns; ++column) {
+    if (!std::isfinite(totals[column])) totals[column] = wide_sum_of_messages<T>(in, row, column);
+  }
+}
+
+template <Reduction R, class F>
+constexpr bool adds_messages = R == Reduction::sum&& std::is_same_v<F, simd::Message>;
+
 template <Reduction R, class F, class T>
 void fold_stretch(const EdgeOperands& in, Stretch edges, T* totals) {
   constexpr Index tile = tile_packs * Wide<T>::lanes;
@@ -131,6 +146,8 @@ void fold_stretch(const EdgeOperands& in, Stretch edges, T* totals) {
       fold_tile<R, tile / 2>(reader, edges, head, head * width + done, std::min(tile, width - done), totals);
     }
   }
+  const Id* offsets = in.adjacency.offsets + edges.row;
+  if (adds_messages<R, F> && offsets[1] - offsets[0] <= piece_length) mend_overflows(in, edges.row, totals);
 }
 
 template <class F, class T>
@@ -181,7 +198,12 @@ class Sparse final : public SparseKernels {
   void fold_rows(RowFold fold, DType dtype, const EdgeOperands& in, void* out) const override {
     simd::visit_edge_function(fold, [&]<class F, Reduction R>() {
       visit_float(dtype, [&]<class T>() {
-        walk<R>(fold_stretch<R, F, T>, in, in.heads.count * in.heads.width, static_cast<T*>(out));
+        const Index columns = in.heads.count * in.heads.width;
+        walk<R>(fold_stretch<R, F, T>, in, columns, static_cast<T*>(out));
+        if (!adds_messages<R, F>) return;
+        const NoTraps no_traps;
+        for (const Id row : std::span(in.adjacency.hub_rows, in.adjacency.hubs))
+          mend_overflows(in, row, static_cast<T*>(out) + row * columns);
       });
     });
   }

@@ -8,6 +8,11 @@
 namespace weft::kernels::cuda {
 namespace {
 
+// With strides that count runs of `elements` along the inner axis.
+Slab in_units(const Slab& slab, Index elements) {
+  return {slab.data, slab.outer_stride / elements, slab.axis_stride / elements, slab.inner_stride};
+}
+
 // Sizes and strides count Words.
 template <class Word>
 struct Gather {
@@ -23,6 +28,26 @@ struct Gather {
       const auto [o, k] = length.divide(row);
       const Index offset = o * source.outer_stride + index[k] * source.axis_stride + i * source.inner_stride;
       out[position] = static_cast<const Word*>(source.data)[offset];
+    }
+  }
+};
+
+// Of the positions that name one slot, only the last in the sorted index writes. Sizes and strides count Words.
+template <class Word>
+struct Put {
+  Slab values;
+  const Index *sorted, *order;
+  Index count, slots;
+  Divisor length, inner;
+  Word* out;
+
+  __device__ void operator()() const {
+    for (const Index position : grid_stride(count)) {
+      const auto [row, i] = inner.divide(position);
+      const auto [o, k] = length.divide(row);
+      if (k + 1 < length.value() && sorted[k + 1] == sorted[k]) continue;
+      const Index offset = o * values.outer_stride + order[k] * values.axis_stride + i * values.inner_stride;
+      out[(o * slots + sorted[k]) * inner.value() + i] = static_cast<const Word*>(values.data)[offset];
     }
   }
 };
@@ -122,8 +147,7 @@ struct Scatter {
       if (out == nullptr) {
         nodes[top + 1][position] = value;
       } else {
-        for (int i = 0; averages && begin < end && i < N; ++i)
-          value[i] /= static_cast<typename Reducer::Value>(end - begin);
+        for (int i = 0; averages && begin < end && i < N; ++i) value[i] = value[i] / (end - begin);
         out[position] = begin == end ? Pack<T, N>::filled(0) : reducer.finish(value);
       }
     }
@@ -171,10 +195,13 @@ void scatter_packs(Context& context, Reducer reducer, const Slab& source, Extent
   using Value = typename Kernel::Value;
   constexpr Index usual_steps = 8;
   const Index width = extents.inner / N;
-  const Slab packs = {source.data, source.outer_stride / N, source.axis_stride / N, source.inner_stride};
-  Kernel kernel = {
-      {reducer}, Team(width, fan_in / usual_steps, warp_size), packs, segments, extents.outer, extents.length,
-      averages};
+  Kernel kernel = {{reducer},
+                   Team(width, fan_in / usual_steps, warp_size),
+                   in_units(source, N),
+                   segments,
+                   extents.outer,
+                   extents.length,
+                   averages};
 
   const Scratch<Value> tree(context.pool(), extents.outer * (extents.length / (fan_in - 1)) * width);
   Value* unused = tree.data();
@@ -209,20 +236,29 @@ class Indexing final : public IndexingKernels {
     inner_word(element_size, source, out_extents, out).visit([&]<class Word>() {
       const Index per_word = Index{sizeof(Word)} / element_size, inner = out_extents.inner / per_word;
       const Index count = out_extents.outer * out_extents.length * inner;
-      const Slab words = {source.data, source.outer_stride / per_word, source.axis_stride / per_word,
-                          source.inner_stride};
       launch(context_, grid_for(context_, count),
-             Gather<Word>{words, index, count, Divisor(out_extents.length), Divisor(inner), static_cast<Word*>(out)});
+             Gather<Word>{in_units(source, per_word), index, count, Divisor(out_extents.length), Divisor(inner),
+                          static_cast<Word*>(out)});
+    });
+  }
+
+  void put(int element_size, const Slab& values, Extents extents, const Index* index, Index slots,
+           void* out) const override {
+    const Scratch<Index> sorted(context_.pool(), extents.length), order(context_.pool(), extents.length);
+    sort_by_value(index, extents.length, slots, sorted.data(), order.data());
+    inner_word(element_size, values, extents, out).visit([&]<class Word>() {
+      const Index per_word = Index{sizeof(Word)} / element_size, inner = extents.inner / per_word;
+      const Index count = extents.outer * extents.length * inner;
+      launch(context_, grid_for(context_, count),
+             Put<Word>{in_units(values, per_word), sorted.data(), order.data(), count, slots, Divisor(extents.length),
+                       Divisor(inner), static_cast<Word*>(out)});
     });
   }
 
   void sort_index(const Index* index, Index count, Index slots, Index* offsets, Index* order) const override {
-    const Scratch<Index> positions(context_.pool(), count);
-    const Scratch<Key> sorted(context_.pool(), count);
-    copies_.iota(count, positions.data());
-    sort_pairs({reinterpret_cast<const Key*>(index), sorted.data(), positions.data(), order, count, bits_below(slots)});
-    launch(context_, grid_for(context_, slots + 1),
-           FindOffsets{reinterpret_cast<const Index*>(sorted.data()), count, slots, offsets});
+    const Scratch<Index> sorted(context_.pool(), count);
+    sort_by_value(index, count, slots, sorted.data(), order);
+    launch(context_, grid_for(context_, slots + 1), FindOffsets{sorted.data(), count, slots, offsets});
   }
 
   // All rows are sorted as one, and then parted again by a second stable sort.
@@ -255,6 +291,13 @@ class Indexing final : public IndexingKernels {
 
  private:
   static int bits_below(Index limit) { return static_cast<int>(std::bit_width(static_cast<Key>(limit))); }
+
+  void sort_by_value(const Index* index, Index count, Index slots, Index* sorted, Index* order) const {
+    const Scratch<Index> positions(context_.pool(), count);
+    copies_.iota(count, positions.data());
+    sort_pairs({reinterpret_cast<const Key*>(index), reinterpret_cast<Key*>(sorted), positions.data(), order, count,
+                bits_below(slots)});
+  }
 
   void sort_pairs(const PairSort& sort) const {
     std::size_t bytes = 0;

@@ -30,7 +30,7 @@ struct Rows {
 
   // The whole team calls these three.
   __device__ double mean_from(double own_total) const {
-    return team.combine(own_total, Sum<double>{}) / static_cast<double>(rows.length);
+    return team.combine(own_total, Sum<double, double>{}) / static_cast<double>(rows.length);
   }
 
   template <class Term>

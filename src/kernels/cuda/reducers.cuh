@@ -21,7 +21,7 @@ inline constexpr T highest = std::is_floating_point_v<T> ? std::numeric_limits<T
 template <class T>
 inline constexpr T lowest = std::is_floating_point_v<T> ? static_cast<T>(-highest<T>) : std::numeric_limits<T>::min();
 
-template <class Total, class Accumulator = Widened<Total>>
+template <class Total, class Accumulator = SumOf<Total>>
 struct Sum {
   using Value = Accumulator;
   using Result = Total;

@@ -96,7 +96,7 @@ void reduce_axis(Context& context, Reducer reducer, Extents extents, const void*
 template <class T>
 struct RunningSums {
   AxisSplit split;
-  const Widened<T>* totals;
+  const SumOf<T>* totals;
   const T* in;
   T* out;
 
@@ -105,10 +105,10 @@ struct RunningSums {
     for (const Index item : team.items(split.tasks)) {
       const Team::Place place = team.place(item);
       const AxisSplit::Part part = split.part(place);
-      Widened<T> before = place.active && part.number > 0 ? totals[(place.task - 1) * team.width() + place.column] : 0;
+      SumOf<T> before = place.active && part.number > 0 ? totals[(place.task - 1) * team.width() + place.column] : 0;
       Index offset = (part.outer * split.length + part.first) * team.width() + place.column;
       for (int step = 0; Index{step} * team.rows() < split.part_length; ++step, offset += team.rows() * team.width()) {
-        const Widened<T> sum = before + team.running_sum<Widened<T>>(step < part.steps ? in[offset] : 0);
+        const SumOf<T> sum = before + team.running_sum<SumOf<T>>(step < part.steps ? in[offset] : 0);
         if (step < part.steps) out[offset] = static_cast<T>(sum);
         before = team.from_row(sum, team.rows() - 1);
       }
@@ -120,11 +120,11 @@ template <class T>
 void running_sums(Context& context, Extents extents, const void* in, void* out) {
   const AxisSplit split(extents.outer, extents.length, extents.inner, warp_size);
   const Index parts = split.parts.value();
-  const Scratch<Widened<T>> totals(context.pool(), parts > 1 ? split.tasks * extents.inner : 0);
+  const Scratch<SumOf<T>> totals(context.pool(), parts > 1 ? split.tasks * extents.inner : 0);
   if (parts > 1) {
     ReduceParts<Sum<T>, T, 1>{{}, split, false, static_cast<const Pack<T, 1>*>(in), totals.data(), nullptr}.launch_on(
         context);
-    running_sums<Widened<T>>(context, {extents.outer, parts, extents.inner}, totals.data(), totals.data());
+    running_sums<SumOf<T>>(context, {extents.outer, parts, extents.inner}, totals.data(), totals.data());
   }
   launch(context, split.team.grid<T>(context, split.tasks),
          RunningSums<T>{split, totals.data(), static_cast<const T*>(in), static_cast<T*>(out)});

@@ -91,6 +91,12 @@ struct FoldRows : EdgeReader<F, T, N> {
   __device__ void store(Pack<T, N> total) const {
     const Id* offsets = this->in.operands.adjacency.offsets + this->row;
     if (R != Reduction::sum && offsets[0] == offsets[1]) total = {};
+    if constexpr (std::is_same_v<F, fn::Message> && R == Reduction::sum) {
+      for (int i = 0; i < N; ++i) {
+        if (!std::isfinite(total[i]))
+          total[i] = wide_sum_of_messages<T>(this->in.operands, this->row, this->at(0, this->lane) * N + i);
+      }
+    }
     static_cast<Pack<T, N>*>(this->in.out)[this->at(this->row, this->lane)] = total;
   }
 };

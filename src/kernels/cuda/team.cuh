@@ -98,7 +98,7 @@ class Team {
   __device__ T running_sum(T value) const {
     for (int distance = 1; distance < rows(); distance *= 2) {
       const T above = from_row(value, std::max(row() - distance, 0));
-      if (row() >= distance) value += above;
+      if (row() >= distance) value = value + above;
     }
     return value;
   }

@@ -6,6 +6,7 @@
 #include "nn/graph/conv_parts.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/sorting.hpp"
 
 namespace weft::nn {
@@ -41,7 +42,7 @@ struct GroupsKey {
   }
 };
 
-Groups checked_groups(const Graph& graph, const GpuArray& edge_types, Index relations) {
+void check_types(const Graph& graph, const GpuArray& edge_types, Index relations) {
   if (edge_types.shape() != Shape{graph.num_edges()}) {
     fail<ShapeError>("{}: the edge types have shape {}, but must be a vector with one for each of the {} edges",
                      rgcn_name, edge_types.shape(), graph.num_edges());
@@ -50,7 +51,6 @@ Groups checked_groups(const Graph& graph, const GpuArray& edge_types, Index rela
     fail<IndexError>("{}: type {} of edge {} is out of range for {} relations", rgcn_name, bad->value, bad->position,
                      relations);
   }
-  return remembered(graph, GroupsKey{edge_types, relations}, [&] { return group_edges(graph, edge_types, relations); });
 }
 
 bool holds_ids(const GpuArray& x) { return x.ndim() == 1 && raw::is_index(x.dtype()); }
@@ -66,8 +66,8 @@ void check_side(const char* side, const GpuArray& x, Index rows, Index count) {
 }
 
 // Each group's row times its relation's matrix. `matrices` is (relations, blocks, rows, columns).
-GpuArray group_products(const Groups& groups, const GpuArray& rows, const GpuArray& matrices) {
-  Arrays parts = split(reshape(rows, {rows.size(0), matrices.size(1), matrices.size(2)}), groups.sizes);
+GpuArray group_products(const std::vector<Index>& sizes, const GpuArray& rows, const GpuArray& matrices) {
+  Arrays parts = split(reshape(rows, {rows.size(0), matrices.size(1), matrices.size(2)}), sizes);
   for (Index relation = 0; relation < std::ssize(parts); ++relation) {
     const GpuArray by_block = transpose(parts[relation], {1, 0, 2});
     parts[relation] = transpose(matmul(by_block, select(matrices, 0, relation)), {1, 0, 2});
@@ -81,6 +81,33 @@ GpuArray looked_up(const Graph& graph, const GpuArray& ids, const GpuArray& edge
   const auto here = [&](const GpuArray& index) { return index.to(matrices.device()).to(DType::int64); };
   const GpuArray source_ids = gather(here(ids), graph.to(matrices.device()).sources());
   return gather(flatten(matrices, 0, 2), here(edge_types) * matrices.size(2) + source_ids);
+}
+
+// For each target, the sum over the relations of its reduced messages.
+GpuArray over_groups(const Graph& graph, const GpuArray& x, const GpuArray& edge_types, const GpuArray& matrices,
+                     Reduce reduce) {
+  const Index relations = matrices.size(0);
+  const Groups groups =
+      remembered(graph, GroupsKey{edge_types, relations}, [&] { return group_edges(graph, edge_types, relations); });
+  const GpuArray of_groups =
+      holds_ids(x)
+          ? aggregate_edges(groups.graph, looked_up(graph, x, edge_types, matrices), reduce)
+          : group_products(groups.sizes, aggregate(groups.graph, promoted(rgcn_name, x, matrices), reduce), matrices);
+  return scatter(of_groups, groups.targets, graph.num_targets());
+}
+
+// The same for types that vary by the slices of a vmap, where every pair of a relation and a target is a group.
+GpuArray over_all_pairs(const Graph& graph, const GpuArray& x, const GpuArray& edge_types, const GpuArray& matrices,
+                        Reduce reduce) {
+  const Graph local = graph.to(matrices.device());
+  const Index relations = matrices.size(0), targets = graph.num_targets();
+  const GpuArray pairs = edge_types.to(matrices.device()).to(DType::int64) * targets + local.targets();
+  const auto reduced = [&](const GpuArray& messages) { return scatter(messages, pairs, relations * targets, reduce); };
+  const GpuArray of_pairs =
+      holds_ids(x) ? reduced(looked_up(graph, x, edge_types, matrices))
+                   : group_products(std::vector(relations, targets),
+                                    reduced(gather(promoted(rgcn_name, x, matrices), local.sources())), matrices);
+  return sum(reshape(of_pairs, {relations, targets, of_pairs.size(1)}), 0);
 }
 
 }  // namespace
@@ -120,15 +147,9 @@ GpuArray RGCNConv::operator()(const Graph& graph, const GpuArray& x, const GpuAr
 GpuArray RGCNConv::operator()(const Graph& graph, const NodePair& x, const GpuArray& edge_types) const {
   check_side("source", x.source, graph.num_sources(), in_);
   if (root_) check_side("target", x.target, graph.num_targets(), options_.target_in);
-  const Groups groups = checked_groups(graph, edge_types, num_relations_);
-  const GpuArray matrices = relation_matrices();
-  const Reduce reduce = options_.aggregate;
-
-  const GpuArray of_groups =
-      holds_ids(x.source)
-          ? aggregate_edges(groups.graph, looked_up(graph, x.source, edge_types, matrices), reduce)
-          : group_products(groups, aggregate(groups.graph, promoted(rgcn_name, x.source, matrices), reduce), matrices);
-  GpuArray y = scatter(of_groups, groups.targets, graph.num_targets());
+  check_types(graph, edge_types, num_relations_);
+  const auto sum_relations = raw::batched(edge_types) == nullptr ? over_groups : over_all_pairs;
+  GpuArray y = sum_relations(graph, x.source, edge_types, relation_matrices(), options_.aggregate);
   if (root_) y += holds_ids(x.target) ? gather(*root_, x.target) : matmul(promoted(rgcn_name, x.target, y), *root_);
   if (bias_) y += *bias_;
   return y;

@@ -1,6 +1,6 @@
 #include "weft/nn/layers/embedding.hpp"
 
-#include "autodiff/ops/positions.hpp"
+#include "autodiff/ops/indexing/positions.hpp"
 #include "autodiff/primitive.hpp"
 #include "autodiff/state.hpp"
 #include "nn/init.hpp"

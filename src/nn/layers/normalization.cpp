@@ -2,7 +2,7 @@
 
 #include "array/raw.hpp"
 #include "autodiff/ops/layers/normalize_rows.hpp"
-#include "autodiff/ops/sums.hpp"
+#include "autodiff/ops/reductions/sums.hpp"
 #include "base/shapes.hpp"
 #include "nn/init.hpp"
 #include "weft/autodiff/ops/creation.hpp"

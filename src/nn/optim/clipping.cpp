@@ -1,7 +1,7 @@
 #include "weft/nn/optim/clipping.hpp"
 
 #include "autodiff/op_call.hpp"
-#include "autodiff/ops/sums.hpp"
+#include "autodiff/ops/reductions/sums.hpp"
 #include "autodiff/recording.hpp"
 #include "base/fail.hpp"
 #include "weft/autodiff/ops/binary.hpp"

@@ -65,6 +65,8 @@ void check_transforms(const Row& row) {
         EXPECT_NO_THROW(check_vmap(function, slices, varies));
       }
     }
+    // A trace checks each primitive's `infer`.
+    EXPECT_EQ(checkpoint(function, slices[0]).shape(), result.shape());
     if (result.dtype() == DType::float64) check_forward_mode(function, slices[0]);
   }
 }

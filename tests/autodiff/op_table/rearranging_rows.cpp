@@ -51,6 +51,7 @@ Rows rearranging_rows() {
       {"flatten", CALL(flatten(in[0])), {data({n, 2})}, HOST(shaped(in[0], {in[0].values.size()}))},
       {"flatten", CALL(flatten(in[0], 1)), {data({n, 2, 2})}, HOST(shaped(in[0], {in[0].shape[0], 4}))},
       {"flatten", CALL(flatten(in[0])), {data({})}, HOST(shaped(in[0], {1}))},
+      {"copy", CALL(copy(in[0])), {data({n, 2})}, HOST(in[0])},
       {"contiguous", CALL(contiguous(flip(in[0], 0))), {data({n, 2})}, HOST(reversed(in[0], 0))},
       {"flip", CALL(flip(in[0], -1)), {data({2, n})}, HOST(reversed(in[0], 1))},
       {"flip", CALL(flip(in[0], {2, 0})), {data({n, 1, 2})}, HOST(reversed(reversed(in[0], 0), 2))},

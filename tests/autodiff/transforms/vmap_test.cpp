@@ -3,6 +3,7 @@
 
 #include "support/test.hpp"
 #include "support/transforms.hpp"
+#include "weft/nn/graph/rgcn_conv.hpp"
 #include "weft/weft.hpp"
 
 namespace weft::test {
@@ -221,6 +222,29 @@ DEVICE_TEST(Vmap, RefusesWhatALoopedCustomOpKeepsOnTheSide) {
   EXPECT_TRUE(holds(total(x), {}, {10}));
   EXPECT_ERROR(TapeError, grad(total, x), "cube", "on the side");
   EXPECT_ERROR(TapeError, vmap([&](const Arrays& in) { return grad(cube, in[0]); }, {x}), "cube", "on the side");
+}
+
+DEVICE_TEST(Vmap, TakesEdgeTypesThatVary) {
+  const Graph graph(3, array({0, 1, 2, 2, 0}), array({1, 1, 1, 0, 0}));
+  const Arrays types{array({0, 0, 1, 1, 1}), array({1, 1, 1, 0, 1}), array({0, 1, 0, 0, 0})};
+  for (const Reduce reduce : {Reduce::mean, Reduce::max}) {
+    nn::RGCNOptions options;
+    options.aggregate = reduce;
+    nn::RGCNConv layer(3, 2, 2, options);
+    layer.to(DType::float64);
+    std::vector<Arrays> slices;
+    for (const GpuArray& of_slice : types) slices.push_back({randn({3, 3}, DType::float64), of_slice});
+    check_vmap([&](const Arrays& in) { return layer(graph, in[0], in[1]); }, slices, {true, true});
+    check_vmap([&](const Arrays& in) { return layer(graph, arange(3), in[1]) * sum(in[0]); }, slices, {true, true});
+  }
+}
+
+DEVICE_TEST(Vmap, PutsByAMaskAmongOtherSubscripts) {
+  std::vector<Arrays> slices;
+  for (int slice = 0; slice < 3; ++slice)
+    slices.push_back({randn({3, 4, 2}, DType::float64), rand({4}) > 0.5, randn({2, 1, 2}, DType::float64)});
+  check_vmap([](const Arrays& in) { return put(in[0], {Range(1, 3), in[1]}, in[2]); }, slices, {true, true, true});
+  check_vmap([](const Arrays& in) { return put(in[0], {0, in[1], 1}, 7); }, slices, {true, true, false});
 }
 
 }  // namespace

@@ -34,6 +34,8 @@ GpuArray flatten(const GpuArray& x, Axis first = 0, Axis last = -1);
 GpuArray flip(const GpuArray& x, const AxisList& axes);
 /// `x` if it is row-major without gaps, else such a copy.
 GpuArray contiguous(const GpuArray& x);
+/// The same values in dense memory of their own, which holds on to nothing else.
+GpuArray copy(const GpuArray& x);
 /// The same value as a constant.
 GpuArray stop_gradient(const GpuArray& x);
 

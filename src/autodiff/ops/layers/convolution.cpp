@@ -26,11 +26,13 @@ struct Unfold {
   double fill;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs in) const {
+    return ArraySpec::like(in[0], {in[0].size(0), in[0].size(1), window.taps(), window.positions()});
+  }
   GpuArray run(Inputs in) const {
-    const Shape shape{in[0].size(0), in[0].size(1), window.taps(), window.positions()};
-    GpuArray patches = raw::empty("unfold", shape, in[0].dtype(), in[0].device());
+    GpuArray patches = infer(in).empty("unfold");
     if (patches.size() > 0) {
-      raw::backend(patches).convolution.unfold(patches.dtype(), window, shape[0] * shape[1], fill,
+      raw::backend(patches).convolution.unfold(patches.dtype(), window, in[0].size(0) * in[0].size(1), fill,
                                                raw::data(raw::dense(in[0])), raw::data(patches));
     }
     return patches;
@@ -47,12 +49,14 @@ struct Fold {
   Window window;
   static constexpr bool multilinear = true;
 
+  ArraySpec infer(Inputs in) const {
+    return ArraySpec::like(in[0], {in[0].size(0), in[0].size(1), window.rows.input, window.columns.input});
+  }
   GpuArray run(Inputs in) const {
-    const Shape shape{in[0].size(0), in[0].size(1), window.rows.input, window.columns.input};
-    GpuArray images = raw::empty("fold", shape, in[0].dtype(), in[0].device());
+    GpuArray images = infer(in).empty("fold");
     if (images.size() > 0) {
-      raw::backend(images).convolution.fold(images.dtype(), window, shape[0] * shape[1], raw::data(raw::dense(in[0])),
-                                            raw::data(images));
+      raw::backend(images).convolution.fold(images.dtype(), window, in[0].size(0) * in[0].size(1),
+                                            raw::data(raw::dense(in[0])), raw::data(images));
     }
     return images;
   }
@@ -69,9 +73,7 @@ GpuArray fold(const GpuArray& patches, const Window& window) {
 
 GpuArray aligned_for_kernel(const GpuArray& x) {
   if (raw::is_dense(x) && reinterpret_cast<std::uintptr_t>(raw::data(x)) % Convolution::alignment == 0) return x;
-  GpuArray copy = raw::empty_like(x);
-  raw::copy_into(copy, x);
-  return copy;
+  return raw::copy(x);
 }
 
 // The gradient in either input is the same op, with the cotangent in the place of the result. So derivatives of every
@@ -81,8 +83,9 @@ struct Convolve {
   Tensor wanted;
   static constexpr bool multilinear = true;
 
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], convolution.shape_of(wanted)); }
   GpuArray run(Inputs in) const {
-    GpuArray result = raw::empty("convolution", convolution.shape_of(wanted), in[0].dtype(), in[0].device());
+    GpuArray result = infer(in).empty("convolution");
     raw::backend(result).convolution.convolve(result.dtype(), convolution, wanted, raw::data(aligned_for_kernel(in[0])),
                                               raw::data(aligned_for_kernel(in[1])), raw::data(result));
     return result;

@@ -1,6 +1,6 @@
 #include "autodiff/ops/layers/normalize_rows.hpp"
 
-#include "autodiff/ops/sums.hpp"
+#include "autodiff/ops/reductions/sums.hpp"
 #include "autodiff/primitive.hpp"
 #include "kernels/normalization.hpp"
 #include "weft/autodiff/ops/binary.hpp"

@@ -157,6 +157,11 @@ struct Recur {
   static constexpr std::size_t checked_outputs = 3;
 
   Arrays definition(const Arrays& inputs) const { return composed_recurrence(recurrence, inputs); }
+  Specs infer(Inputs in) const {
+    Specs results = specs_of(in.first(checked_outputs));
+    results[steps].shape = in[steps].shape().with(2, recurrence.directions * in[h].size(2));
+    return results;
+  }
   Arrays run(Inputs inputs) const { return FusedRecurrence(recurrence, inputs, for_backward).forward(); }
   static Positions saves(Positions /*differentiated*/) { return all_inputs | later_outputs; }
   void backward(Vjp& step) const { FusedRecurrence(recurrence, step.inputs, true).backward(step); }

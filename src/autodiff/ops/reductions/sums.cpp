@@ -1,4 +1,4 @@
-#include "autodiff/ops/sums.hpp"
+#include "autodiff/ops/reductions/sums.hpp"
 
 #include <cmath>
 
@@ -9,25 +9,26 @@
 namespace weft {
 namespace {
 
-// The runs before the last leave float64. Under a divisor they leave means, which fit where their sums may not.
-GpuArray run_summation(const GpuArray& x, const ReducedAxes& over, Summation summation, DType dtype) {
+// The runs before the last leave float64. That has no room for the partial sums of doubles, whose axes are therefore
+// brought together first.
+GpuArray run_summation(GpuArray x, const ReducedAxes& over, Summation summation, DType dtype) {
   if (x.size() == 0) return full(over.kept_shape, summation.finish(0, 1), dtype, x.device());
   std::vector<kernels::Extents> runs = over.runs(x.shape());
-  if (runs.empty()) runs.push_back({1, 1, x.size()});
-  GpuArray y = x;
-  for (const kernels::Extents& run : runs) {
-    Summation step = summation;
-    if (&run != &runs.back() && summation.divisor != 1) {
-      step.divisor = static_cast<double>(run.length);
-      summation.divisor /= step.divisor;
-    }
-    if (!summation.root) summation.terms = Summation::Of::values;
-    const GpuArray from = raw::dense(y);
-    y = &run == &runs.back() ? raw::empty("sum", over.kept_shape, dtype, x.device())
-                             : raw::empty("sum", {run.outer, run.inner}, DType::float64, x.device());
-    raw::backend(x).reductions.sum(step, from.dtype(), run, raw::data(from), y.dtype(), raw::data(y));
+  if (runs.size() > 1 && x.dtype() == DType::float64) {
+    x = raw::transpose(x, over.last_in_order());
+    runs = {{x.size() / over.count, over.count, 1}};
   }
-  return y;
+  if (runs.empty()) runs.push_back({1, 1, x.size()});
+  for (const kernels::Extents& run : runs) {
+    const bool is_last = &run == &runs.back();
+    const Summation step{summation.terms, is_last ? summation.divisor : 1, summation.root};
+    if (!summation.root) summation.terms = Summation::Of::values;
+    const GpuArray from = raw::dense(x);
+    x = is_last ? raw::empty("sum", over.kept_shape, dtype, x.device())
+                : raw::empty("sum", {run.outer, run.inner}, DType::float64, x.device());
+    raw::backend(x).reductions.sum(step, from.dtype(), run, raw::data(from), x.dtype(), raw::data(x));
+  }
+  return x;
 }
 
 struct Sum {
@@ -38,6 +39,7 @@ struct Sum {
 
   bool of_values() const { return summation.terms == Summation::Of::values; }
 
+  ArraySpec infer(Inputs in) const { return {over.result_shape(keepdims), dtype, in[0].device()}; }
   GpuArray run(Inputs in) const {
     const bool is_view = of_values() && over.count == 1 && summation.divisor == 1 && dtype == in[0].dtype();
     return raw::reshape(is_view ? in[0] : run_summation(in[0], over, summation, dtype), over.result_shape(keepdims));

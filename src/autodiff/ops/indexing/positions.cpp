@@ -1,4 +1,4 @@
-#include "autodiff/ops/positions.hpp"
+#include "autodiff/ops/indexing/positions.hpp"
 
 #include "array/index_plan.hpp"
 #include "array/raw.hpp"
@@ -20,6 +20,13 @@ void check_index(const char* op, const GpuArray& index, int axis, Index size, co
     fail<IndexError>("{}: index {} at position {} is out of range for axis {} of size {} (source shape {})", op,
                      bad->value, bad->position, axis, size, source);
   }
+}
+
+GpuArray joined_index(const GpuArray& stacked, Index size, Device device) {
+  std::vector<Index> column(stacked.ndim(), 1);
+  const Index slices = column.front() = stacked.size(0);
+  const GpuArray starts = reshape(arange(slices, DType::int64, device) * size, column);
+  return known_below(as_int64(stacked, device) + starts, slices * size);
 }
 
 GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& index, int axis, Device device) {

@@ -1,7 +1,7 @@
 #include "weft/autodiff/ops/reductions.hpp"
 
 #include "autodiff/ops/elementwise.hpp"
-#include "autodiff/ops/sums.hpp"
+#include "autodiff/ops/reductions/sums.hpp"
 #include "kernels/reductions.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
@@ -17,9 +17,12 @@ struct ExactReduction {
   ReducedAxes over;
   bool keepdims;
 
+  ArraySpec infer(Inputs in) const {
+    return {over.result_shape(keepdims), reduction == Reduction::sum ? DType::int64 : in[0].dtype(), in[0].device()};
+  }
   GpuArray run(Inputs in) const {
     const GpuArray& x = in[0];
-    const DType dtype = reduction == Reduction::sum ? DType::int64 : x.dtype();
+    const DType dtype = infer(in).dtype;
     if (x.size() == 0) return zeros(over.result_shape(keepdims), dtype, x.device());
     GpuArray y = x;
     for (const kernels::Extents& run : over.runs(x.shape())) {
@@ -54,9 +57,10 @@ struct Locate {
   Reduction extreme;
   int axis;
 
+  ArraySpec infer(Inputs in) const { return {in[0].shape().with(axis, 1), DType::int64, in[0].device()}; }
   GpuArray run(Inputs in) const {
     const GpuArray& x = in[0];
-    GpuArray positions = raw::empty(op, x.shape().with(axis, 1), DType::int64, x.device());
+    GpuArray positions = infer(in).empty(op);
     if (positions.size() == 0) return positions;
     raw::backend(x).reductions.locate(extreme, x.dtype(), raw::extents(x.shape(), axis), raw::data(raw::dense(x)),
                                       raw::data<Index>(positions));
@@ -70,6 +74,7 @@ struct Cumsum {
   int axis;
   static constexpr bool multilinear = true;
 
+  static ArraySpec infer(Inputs in) { return {in[0].shape(), sum_dtype(in[0].dtype()), in[0].device()}; }
   GpuArray run(Inputs in) const {
     const GpuArray from = raw::dense(raw::cast(in[0], sum_dtype(in[0].dtype())));
     GpuArray y = raw::empty_like(from);

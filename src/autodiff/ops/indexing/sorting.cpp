@@ -3,7 +3,7 @@
 #include "array/index_plan.hpp"
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
-#include "autodiff/ops/positions.hpp"
+#include "autodiff/ops/indexing/positions.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "kernels/indexing.hpp"
@@ -20,10 +20,11 @@ namespace {
 struct Argsort {
   Order order;
 
+  static ArraySpec infer(Inputs in) { return {in[0].shape(), DType::int64, in[0].device()}; }
   GpuArray run(Inputs in) const {
     const GpuArray rows = raw::dense(in[0]);
     const Index length = rows.size(-1);
-    GpuArray positions = raw::empty("argsort", rows.shape(), DType::int64, rows.device());
+    GpuArray positions = infer(in).empty("argsort");
     if (rows.size() > 0) {
       raw::backend(rows).indexing.argsort(rows.dtype(), rows.size() / length, length, order == Order::descending,
                                           raw::data(rows), raw::data<Index>(positions));

@@ -3,7 +3,7 @@
 #include "array/index_plan.hpp"
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
-#include "autodiff/ops/positions.hpp"
+#include "autodiff/ops/indexing/positions.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "kernels/indexing.hpp"
@@ -49,17 +49,15 @@ GpuArray run_scatter(const GpuArray& source, int axis, int axes, const GpuArray&
   return y;
 }
 
-GpuArray scatter_values(const GpuArray& source, const GpuArray& index, const Shape& shape, Reduction reduction,
+GpuArray scatter_values(const GpuArray& source, const GpuArray& index, const ArraySpec& result, Reduction reduction,
                         int axis, bool by_kernel) {
-  const DType wide_dtype = sum_dtype(source.dtype());
-  const DType dtype = reduction == Reduction::sum ? wide_dtype : source.dtype();
-  if (source.size() == 0) return zeros(shape, dtype, source.device());
-  const GpuArray wide = raw::cast(source, wide_dtype);
-  const Index size = shape[axis];
+  if (source.size() == 0) return zeros(result.shape, result.dtype, result.device);
+  const GpuArray wide = raw::cast(source, sum_dtype(source.dtype()));
+  const Index size = result.shape[axis];
   const auto scatter_rows = [&](const GpuArray& rows) { return run_scatter(rows, 0, 1, index, size, reduction); };
   const GpuArray y = by_kernel ? run_scatter(wide, axis, index.ndim(), index, size, reduction)
                                : through_rows(wide, raw::extents(wide.shape(), axis, index.ndim()), size, scatter_rows);
-  return raw::reshape(raw::cast(y, dtype), shape);
+  return raw::reshape(raw::cast(y, result.dtype), result.shape);
 }
 
 // Each slot of `values`, divided by how often the index names it.
@@ -71,14 +69,6 @@ GpuArray shared_out(const GpuArray& values, const GpuArray& index, int axis) {
   return values / reshape(maximum(counts, 1), along_axis);
 }
 
-// The stacked index of a vmap, as one into the slices' axes of `size` laid end to end.
-GpuArray joined_index(const Batch& batch, Index size, Device device) {
-  std::vector<Index> column(batch.inputs[1].ndim(), 1);
-  column.front() = batch.size;
-  const GpuArray starts = reshape(arange(batch.size, DType::int64, device) * size, column);
-  return known_below(as_int64(batch.inputs[1], device) + starts, batch.size * size);
-}
-
 // The inputs of these two are the source and the index.
 
 struct Gather {
@@ -86,10 +76,11 @@ struct Gather {
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
+  ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], in[0].shape().splice(axis, 1, in[1].shape())); }
   GpuArray run(Inputs in) const {
     const GpuArray &source = in[0], &index = in[1];
-    const Shape shape = source.shape().splice(axis, 1, index.shape());
-    if (size_of(shape) == 0) return raw::empty("gather", shape, source.dtype(), source.device());
+    const Shape shape = infer(in).shape;
+    if (size_of(shape) == 0) return infer(in).empty("gather");
     if (choose_route(raw::has_slab(source, axis)) == Route::kernel)
       return raw::reshape(run_gather(source, axis, index), shape);
     const auto gather_rows = [&](const GpuArray& rows) { return run_gather(rows, 0, index); };
@@ -103,7 +94,7 @@ struct Gather {
     if (!batch.varies[1]) return gather(source, index, axis + 1);
     if (!batch.varies[0]) return move_axis(gather(source, index, axis), axis, 0);
     const GpuArray joined = flatten(move_axis(source, 0, axis), axis, axis + 1);
-    return move_axis(gather(joined, joined_index(batch, source.size(axis + 1), source.device()), axis), axis, 0);
+    return move_axis(gather(joined, joined_index(index, source.size(axis + 1), source.device()), axis), axis, 0);
   }
 };
 
@@ -112,12 +103,16 @@ struct Scatter {
   Reduce reduce;
   int axis;
 
+  ArraySpec infer(Inputs in) const {
+    return {in[0].shape().splice(axis, in[1].ndim(), {size}),
+            reduce == Reduce::sum ? sum_dtype(in[0].dtype()) : in[0].dtype(), in[0].device()};
+  }
   GpuArray run(Inputs in) const {
     const Reduction reduction = reduce == Reduce::sum    ? Reduction::sum
                                 : reduce == Reduce::mean ? Reduction::mean
                                 : reduce == Reduce::max  ? Reduction::max
                                                          : Reduction::min;
-    return scatter_values(in[0], in[1], in[0].shape().splice(axis, in[1].ndim(), {size}), reduction, axis,
+    return scatter_values(in[0], in[1], infer(in), reduction, axis,
                           choose_route(raw::has_slab(in[0], axis, in[1].ndim())) == Route::kernel);
   }
   bool is_linear() const { return reduce == Reduce::sum || reduce == Reduce::mean; }
@@ -137,7 +132,7 @@ struct Scatter {
   GpuArray batch(const Batch& batch) const {
     if (!batch.varies[1]) return scatter(batch.inputs[0], batch.inputs[1], size, reduce, axis + 1);
     const GpuArray source = move_axis(batch.stacked(0), 0, axis);
-    const GpuArray y = scatter(source, joined_index(batch, size, source.device()),
+    const GpuArray y = scatter(source, joined_index(batch.inputs[1], size, source.device()),
                                checked_size("scatter", {batch.size, size}), reduce, axis);
     return move_axis(reshape(y, checked_splice("vmap", y.shape(), axis, 1, {batch.size, size})), axis, 0);
   }

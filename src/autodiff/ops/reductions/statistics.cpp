@@ -3,17 +3,11 @@
 #include <cmath>
 
 #include "autodiff/ops/elementwise.hpp"
-#include "autodiff/ops/sums.hpp"
+#include "autodiff/ops/reductions/sums.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 
 namespace weft {
 namespace {
-
-// The root of values that are at least 0, with a gradient of 0 rather than infinity at 0.
-GpuArray root(const GpuArray& x, double degree) {
-  const GpuArray is_zero = x == 0;
-  return where(is_zero, 0, pow(where(is_zero, 1, x), 1 / degree));
-}
 
 GpuArray variance(const char* op, const GpuArray& x, const Axes& axes, bool keepdims, int ddof, bool takes_root) {
   const ReducedAxes over(op, x.shape(), axes);
@@ -87,15 +81,17 @@ GpuArray norm(const GpuArray& x, const AxisList& axes, Keepdims keepdims, double
   const ReducedAxes over("norm", x.shape(), axes);
   if (!(p >= 1)) fail<ValueError>("norm: p must be at least 1, not {}", p);
   const GpuArray values = x.to(floating(x.dtype()));
-  if (p == 1 || x.size() == 0) return sum(abs(values), axes, keepdims);
-  if (std::isinf(p)) return max(abs(values), axes, keepdims);
   if (p == 2)
     return with_kink_at_zero(add_up(values, over, keepdims, {Summation::Of::squares, 1, true}, values.dtype()));
+  // The derivative of abs would hide the kink's NaN at 0, and that of a product passes it on.
+  const GpuArray sizes = is_tracked(values) ? sign(values) * values : abs(values);
+  if (p == 1 || x.size() == 0) return with_kink_at_zero(sum(sizes, axes, keepdims));
+  if (std::isinf(p)) return with_kink_at_zero(max(sizes, axes, keepdims));
   // Dividing by the largest element keeps the powers from overflowing or vanishing.
-  const GpuArray largest = max(abs(stop_gradient(values)), axes, true);
+  const GpuArray largest = max(stop_gradient(sizes), axes, true), is_zero = largest == 0;
   const GpuArray scale = where((largest > 0) * (largest < INFINITY), largest, 1);
-  const GpuArray y = root(sum(pow(abs(values / scale), p), axes, true), p) * scale;
-  return reshape(y, over.result_shape(keepdims));
+  const GpuArray root = pow(where(is_zero, 1, sum(pow(sizes / scale, p), axes, true)), 1 / p) * scale;
+  return with_kink_at_zero(reshape(where(is_zero, sum(sizes, axes, true), root), over.result_shape(keepdims)));
 }
 
 GpuArray any(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {

@@ -30,10 +30,12 @@ GpuArray composed_rows(Softmax form, const GpuArray& x) {
 struct SoftmaxRows {
   Softmax form;
 
+  ArraySpec infer(Inputs in) const {
+    return ArraySpec::like(in[0], form == Softmax::logsumexp ? in[0].shape().with(-1, 1) : in[0].shape());
+  }
   GpuArray run(Inputs in) const {
     const GpuArray& x = in[0];
-    GpuArray y =
-        raw::empty("softmax", form == Softmax::logsumexp ? x.shape().with(-1, 1) : x.shape(), x.dtype(), x.device());
+    GpuArray y = infer(in).empty("softmax");
     if (y.size() > 0)
       raw::backend(x).reductions.softmax(form, x.dtype(), x.size() / x.size(-1), x.size(-1), raw::data(raw::dense(x)),
                                          raw::data(y));

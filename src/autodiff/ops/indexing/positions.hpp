@@ -14,6 +14,9 @@ void check_index(const char* op, const GpuArray& index, int axis, Index size, co
 // On `device`. Outside vmap and traces, that copy is remembered.
 GpuArray as_int64(const GpuArray& index, Device device);
 
+// The stacked index of a vmap, as one into the slices' axes of `size` laid end to end.
+GpuArray joined_index(const GpuArray& stacked, Index size, Device device);
+
 // Of the elements that take_along_axis reads from an array of `shape`.
 GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& index, int axis, Device device);
 
