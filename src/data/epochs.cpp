@@ -28,10 +28,12 @@ void shuffle(std::vector<Index>& items, RandomKey key) {
   }
 }
 
-// The groups that `count` items make. It cannot overflow, whatever their size.
-Index groups(Index count, Index size, bool whole_only) { return count / size + (!whole_only && count % size > 0); }
+// count / size, rounded up unless `whole_only`. No size makes the rounding overflow.
+Index count_groups(Index count, Index size, bool whole_only) {
+  return count / size + (!whole_only && count % size > 0);
+}
 
-// Of the sharded passes that this thread is in, the innermost last.
+// The tallies of the sharded passes that this thread is in, with the innermost last.
 std::vector<std::weak_ptr<ShardTally>>& open_tallies() {
   auto& tallies = thread_context().tallies;
   std::erase_if(tallies, [](const auto& tally) { return tally.expired(); });
@@ -90,7 +92,7 @@ Epochs::Epochs(const char* op, Index count, const EpochOptions& options)
   if (ranks > 1 && options.shuffle && !options.seed) {
     fail<ValueError>("{}: all {} ranks must shuffle alike, so give each loader the same seed", op, ranks);
   }
-  plan_.steps = groups(groups(count, ranks, options.drop_last), options.batch_size, options.drop_last);
+  plan_.steps = count_groups(count_groups(count, ranks, options.drop_last), options.batch_size, options.drop_last);
   plan_.seed = options.seed ? *options.seed : seed_from(next_random_key());
 }
 

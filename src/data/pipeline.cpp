@@ -33,7 +33,7 @@ class Prefetcher {
     thread_.join();
   }
 
-  // It is called at most once for each step.
+  // Waits for the next batch. The consumer calls this at most once for each step.
   Work next() {
     Outcome outcome;
     wait_until([&] { return taken_ < made_; });
@@ -79,7 +79,7 @@ class Prefetcher {
   Producer upstream_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Outcome> ring_;  // it never grows: the thread would have no way to report a failure of that
+  std::vector<Outcome> ring_;  // of a fixed size, since the thread could not report a failed allocation
   std::size_t made_ = 0, taken_ = 0;
   bool abandoned_ = false;
   std::thread thread_;  // last, since it starts at once
@@ -94,7 +94,7 @@ Work run_stage(const Stages::Stage& stage, const Work& work) {
 
 }  // namespace
 
-// A stage, or else a prefetch.
+// A node of the pipeline's linked list: a stage, or a prefetch of `depth` batches if `stage` is empty.
 struct Stages::Link {
   Stages earlier;
   Stage stage;

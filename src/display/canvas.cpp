@@ -23,11 +23,11 @@ std::string fitted(std::string_view text, double pixels) {
 }  // namespace
 
 std::string colour_of(Index category) {
-  // Those of Okabe and Ito (2008) stay apart for colour-blind readers.
+  // Colour-blind readers can tell apart the palette of Okabe and Ito (2008).
   static constexpr std::array first{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"};
   if (category < 0) return grey;
   if (category < std::ssize(first)) return first[category];
-  // Steps of the golden angle round the hues never come back to one.
+  // Stepping the hue by the golden angle never repeats a hue.
   const double hue = static_cast<double>(category % 100'003) * 2.399963, middle = category % 2 == 0 ? 160 : 90;
   const auto channel = [&](double third) { return std::lround(middle + 85 * std::cos(hue + third * 2.094395)); };
   return fmt::format("#{:02x}{:02x}{:02x}", channel(0), channel(1), channel(2));

@@ -28,7 +28,7 @@ std::string colour_of(Index category);
 
 // As in "12.5 40", for a path.
 std::string coordinates(Point point);
-// An estimate, as the viewer chooses the font.
+// The text's width in pixels. It is an estimate, since the viewer chooses the font.
 double width_of(std::string_view text);
 
 struct TextStyle {
@@ -63,7 +63,7 @@ class Canvas {
   void line(Point from, Point to, std::string_view colour, double line_width = 1);
   void stroke(std::string_view path, std::string_view colour, double line_width);
   void fill(std::string_view path, std::string_view colour);
-  // For elements that hold no user's text.
+  // Appends markup unescaped, so it must hold none of the user's text.
   void add(std::string_view markup);
 
   // `subject` says what the picture shows.

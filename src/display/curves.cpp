@@ -13,50 +13,50 @@ namespace drawing {
 namespace {
 
 constexpr double plot_height = 240, line_width = 1.8;
-constexpr std::size_t most_stretches = 600;
+constexpr std::size_t most_buckets = 600;
 
 double x_of(const Curve& curve, std::size_t i) { return curve.x.empty() ? static_cast<double>(i) : curve.x[i]; }
 
-bool has_place(const Curve& curve, std::size_t i, bool log_y) {
+bool is_plottable(const Curve& curve, std::size_t i, bool log_y) {
   return std::isfinite(x_of(curve, i)) && std::isfinite(curve.y[i]) && (!log_y || curve.y[i] > 0);
 }
 
-// The positions of the points to draw, in runs without a gap. Of each stretch of a long curve, the extremes stay.
+// The positions of the points to draw, in runs without a gap. A long curve keeps each bucket's extremes.
 std::vector<std::set<std::size_t>> runs_of(const Curve& curve, bool log_y) {
-  const std::size_t count = curve.y.size(), stretch = (count + most_stretches - 1) / most_stretches;
+  const std::size_t count = curve.y.size(), bucket_size = (count + most_buckets - 1) / most_buckets;
   std::vector<std::set<std::size_t>> runs(1);
-  for (std::size_t start = 0; start < count; start += stretch) {
-    std::vector<std::size_t> placed;
-    for (std::size_t i = start; i < std::min(count, start + stretch); ++i) {
-      if (has_place(curve, i, log_y)) placed.push_back(i);
+  for (std::size_t start = 0; start < count; start += bucket_size) {
+    std::vector<std::size_t> plottable;
+    for (std::size_t i = start; i < std::min(count, start + bucket_size); ++i) {
+      if (is_plottable(curve, i, log_y)) plottable.push_back(i);
     }
-    if (placed.empty()) {
+    if (plottable.empty()) {
       runs.emplace_back();
       continue;
     }
     const auto is_lower = [&](std::size_t a, std::size_t b) { return curve.y[a] < curve.y[b]; };
-    const auto extremes = std::minmax_element(placed.begin(), placed.end(), is_lower);
-    if (runs.back().empty()) runs.back().insert(placed.front());
-    if (start + stretch >= count) runs.back().insert(placed.back());
+    const auto extremes = std::minmax_element(plottable.begin(), plottable.end(), is_lower);
+    if (runs.back().empty()) runs.back().insert(plottable.front());
+    if (start + bucket_size >= count) runs.back().insert(plottable.back());
     runs.back().insert({*extremes.first, *extremes.second});
   }
   return runs;
 }
 
-struct Survey {
+struct CurveBounds {
   Span x, y;
   bool x_is_whole = true;
   Index left_out = 0;
 };
 
-Survey survey(const std::vector<Curve>& curves, bool log_y) {
-  Survey found;
+CurveBounds bounds_of_curves(const std::vector<Curve>& curves, bool log_y) {
+  CurveBounds found;
   for (const Curve& curve : curves) {
     for (std::size_t i = 0; i < curve.y.size(); ++i) {
       const double x = x_of(curve, i);
       if (std::isfinite(x)) found.x.include(x);
       found.x_is_whole &= x == std::floor(x);
-      if (has_place(curve, i, log_y)) {
+      if (is_plottable(curve, i, log_y)) {
         found.y.include(curve.y[i]);
       } else {
         ++found.left_out;
@@ -93,7 +93,7 @@ Box draw_grid(Canvas& canvas, const Scale& x, const Scale& y, const CurvePlotOpt
 }  // namespace
 
 void draw_curves(Canvas& canvas, const std::vector<Curve>& curves, const CurvePlotOptions& options) {
-  const Survey found = survey(curves, options.log_y);
+  const CurveBounds found = bounds_of_curves(curves, options.log_y);
   const Scale x(found.x, found.x_is_whole ? Spacing::whole_numbers : Spacing::linear);
   const Scale y(found.y, options.log_y ? Spacing::logarithmic : Spacing::linear);
   const Box plot = draw_grid(canvas, x, y, options);

@@ -50,8 +50,8 @@ std::vector<double> weights_of(const GpuArray& weights, Index edges) {
   return means;
 }
 
-// Scaled alike in both directions to fill the canvas's next band, but for `padding` on each side.
-std::vector<Point> places_on(Canvas& canvas, const GpuArray& positions, Index nodes, Point padding) {
+// The nodes' pixel positions, scaled alike in x and y to fill the canvas's next band, less `padding` on each side.
+std::vector<Point> pixel_positions(Canvas& canvas, const GpuArray& positions, Index nodes, Point padding) {
   if (positions.shape() != Shape{nodes, 2}) {
     fail<ShapeError>("plot_graph: the positions must have shape ({}, 2), not {}", nodes, positions.shape());
   }
@@ -74,7 +74,7 @@ std::vector<Point> places_on(Canvas& canvas, const GpuArray& positions, Index no
   return places;
 }
 
-// The edges of one boldness.
+// Collects the SVG paths of the edges that have one boldness.
 struct Pen {
   std::string colour;
   double width;
@@ -90,7 +90,7 @@ struct Pen {
     lines += fmt::format("M{0}a{1:.2g} {1:.2g} 0 1 1 0.1 0", coordinates({at.x, at.y - radius / 3}), radius * 0.9);
   }
 
-  // It ends at the rim of the target's disc. A bent one keeps to the left, clear of its reverse.
+  // An arrow ends at the rim of the target's disc. A bent edge keeps to the left, clear of its reverse.
   void edge(Point from, Point to, double radius, bool bent, bool pointed) {
     const double bend = bent ? 0.12 : 0;
     const Point via{(from.x + to.x) / 2 + bend * (to.y - from.y), (from.y + to.y) / 2 - bend * (to.x - from.x)};
@@ -173,8 +173,8 @@ Svg plot_graph(const Graph& graph, const GraphPlotOptions& options) {
   Canvas canvas(options.title);
   const double radius = std::clamp(60 / std::sqrt(static_cast<double>(small.nodes + 1)), 1.6, 9.0);
   const std::vector<Point> places =
-      places_on(canvas, options.positions ? *options.positions : graph_layout(graph), small.nodes,
-                {2 * radius + widest, 2.5 * radius + (names.empty() ? 0 : 6)});
+      pixel_positions(canvas, options.positions ? *options.positions : graph_layout(graph), small.nodes,
+                      {2 * radius + widest, 2.5 * radius + (names.empty() ? 0 : 6)});
   const std::vector<LegendEntry> weight_legend = draw_edges(canvas, small, weights, places, radius);
   canvas.add(fmt::format(R"(<g stroke="#ffffff" stroke-width="{:.1g}">)", radius / 7));
   for (std::size_t node = 0; node < places.size(); ++node) {

@@ -18,9 +18,9 @@ using namespace drawing;
 constexpr Index most_cells = 128;
 constexpr double largest_cell = 44, most_map_height = 400, bar_width = 14;
 
-// The rows or the columns, in cells of `block` each.
-struct Side {
-  Side(const char* kind, Index extent, const std::vector<std::string>& names)
+// The matrix's rows or its columns, of which each cell covers `block`.
+struct MapAxis {
+  MapAxis(const char* kind, Index extent, const std::vector<std::string>& names)
       : extent(extent), block(std::max<Index>(1, (extent + most_cells - 1) / most_cells)), names(names) {
     if (!names.empty() && std::ssize(names) != extent) {
       fail<ShapeError>("plot_heat_map: there are {} {} names for {}", names.size(), kind, counted(extent, kind));
@@ -53,8 +53,8 @@ struct Side {
   const std::vector<std::string>& names;
 };
 
-// Row by row. One band of rows is on the host at a time.
-std::vector<double> block_means(const GpuArray& matrix, const Side& rows, const Side& columns) {
+// The mean of each cell's block, in row-major order. One band of rows is on the host at a time.
+std::vector<double> block_means(const GpuArray& matrix, const MapAxis& rows, const MapAxis& columns) {
   std::vector<double> means(rows.cells() * columns.cells());
   for (Index row = 0; row < rows.cells(); ++row) {
     const auto band = raw::slice(matrix, {0, row * rows.block, rows.size_of(row)}).to_vector<double>();
@@ -98,7 +98,7 @@ class ColourScale {
   bool diverges_;
 };
 
-// The other end of a scale that starts at `low`, also if no value is above that.
+// The high end of a scale that starts at `low`. It is above `low` even if no value is.
 double end_above(double low, double highest) {
   return highest > low ? highest : std::min(low + std::max(1.0, std::abs(low)), std::numeric_limits<double>::max());
 }
@@ -135,18 +135,18 @@ void draw_cells(Canvas& canvas, const Box& plot, const std::vector<double>& valu
   for (const auto& [colour, path] : paths) canvas.fill(path, colour);
   canvas.add("</g>");
 
-  std::vector<std::string> words;
+  std::vector<std::string> labels;
   for (const double value : values) {
     const double size = std::abs(value);
-    words.push_back(size >= 100 && size < 1e5 ? rounded(std::round(value), 6) : rounded(value, size < 1 ? 2 : 3));
-    if (width_of(words.back()) > cell.x || cell.y < Canvas::line_height) return;
+    labels.push_back(size >= 100 && size < 1e5 ? rounded(std::round(value), 6) : rounded(value, size < 1 ? 2 : 3));
+    if (width_of(labels.back()) > cell.x || cell.y < Canvas::line_height) return;
   }
   for (Index i = 0; i < std::ssize(values); ++i) {
     const Index row = i / columns, column = i % columns;
     const bool is_dark = std::isfinite(values[i]) && colours.is_dark(colours.shade(values[i]));
     canvas.text({plot.left + (static_cast<double>(column) + 0.5) * cell.x,
                  plot.top + (static_cast<double>(row) + 0.5) * cell.y},
-                words[i], {.anchor = "middle", .colour = is_dark ? "#ffffff" : ink});
+                labels[i], {.anchor = "middle", .colour = is_dark ? "#ffffff" : ink});
   }
 }
 
@@ -163,7 +163,7 @@ void draw_colour_bar(Canvas& canvas, const Box& bar, const ColourScale& colours)
   }
 }
 
-void draw_column_labels(Canvas& canvas, const Box& plot, const Side& columns, double free_height) {
+void draw_column_labels(Canvas& canvas, const Box& plot, const MapAxis& columns, double free_height) {
   const double widest = columns.widest_label();
   const bool turned = !columns.names.empty() && widest * static_cast<double>(columns.cells()) > plot.width();
   canvas.band(std::max(0.0, (turned ? widest + 8 : Canvas::line_height) - free_height));
@@ -180,8 +180,8 @@ Svg plot_heat_map(const GpuArray& matrix, const HeatMapOptions& options) {
   if (matrix.ndim() > 2) {
     fail<ShapeError>("plot_heat_map: the array must have at most 2 axes, but has shape {}", matrix.shape());
   }
-  const Side rows("row", matrix.ndim() == 2 ? matrix.size(0) : 1, options.row_names);
-  const Side columns("column", matrix.ndim() > 0 ? matrix.size(-1) : 1, options.column_names);
+  const MapAxis rows("row", matrix.ndim() == 2 ? matrix.size(0) : 1, options.row_names);
+  const MapAxis columns("column", matrix.ndim() > 0 ? matrix.size(-1) : 1, options.column_names);
   const std::vector<double> values = block_means(raw::reshape(matrix, {rows.extent, columns.extent}), rows, columns);
   const ColourScale colours(span_of(values, options));
   const std::string subject = fmt::format("a heat map of shape {}", matrix.shape());

@@ -1,5 +1,5 @@
-// Nodes push each other away and edges pull them together, in units of an edge's natural length. Only arithmetic and
-// square roots are used, so every machine finds the same places.
+// A force-directed layout: nodes repel each other and edges pull them together, in units of an edge's natural length.
+// Only arithmetic and square roots are used, so every machine finds the same positions.
 #include "display/layout.hpp"
 
 #include <algorithm>
@@ -26,7 +26,7 @@ Point between(Point from, Point to) { return {to.x - from.x, to.y - from.y}; }
 double squared_length(Point p) { return p.x * p.x + p.y * p.y; }
 void add(Point& total, Point p, double factor) { total = {total.x + factor * p.x, total.y + factor * p.y}; }
 
-// Each node's pull to the centre. That of a small component is strong, or the rest would push it far away.
+// Each node's pull to the centre. A small component is pulled harder, or the other nodes would push it far away.
 std::vector<double> gravities_of(Index nodes, const Links& links) {
   std::vector<Index> component(nodes);
   std::iota(component.begin(), component.end(), 0);
@@ -40,21 +40,22 @@ std::vector<double> gravities_of(Index nodes, const Links& links) {
   return gravities;
 }
 
-std::vector<Point> forces_on(const std::vector<Point>& places, const Links& links, const std::vector<double>& gravity) {
-  std::vector<Point> forces(places.size());
-  for (std::size_t i = 0; i < places.size(); ++i) {
+std::vector<Point> forces_on(const std::vector<Point>& positions, const Links& links,
+                             const std::vector<double>& gravity) {
+  std::vector<Point> forces(positions.size());
+  for (std::size_t i = 0; i < positions.size(); ++i) {
     Point force;
     for (std::size_t j = 0; j < i; ++j) {
-      const Point away = between(places[j], places[i]);
+      const Point away = between(positions[j], positions[i]);
       const double push = 1 / (squared_length(away) + 1e-9);
       add(force, away, push);
       add(forces[j], away, -push);
     }
     // The picture is wider than it is high.
-    forces[i] = {force.x - gravity[i] * places[i].x, force.y - 2 * gravity[i] * places[i].y};
+    forces[i] = {force.x - gravity[i] * positions[i].x, force.y - 2 * gravity[i] * positions[i].y};
   }
   for (const auto& [a, b] : links) {
-    const Point along = between(places[a], places[b]);
+    const Point along = between(positions[a], positions[b]);
     const double pull = std::sqrt(squared_length(along));
     add(forces[a], along, pull);
     add(forces[b], along, -pull);
@@ -68,21 +69,21 @@ std::vector<Point> layout_of(const SmallGraph& graph) {
     links.insert(std::minmax(graph.sources[edge], graph.targets[edge]));
   }
   const double size = std::sqrt(static_cast<double>(graph.nodes));
-  std::mt19937 words;  // the standard fixes its sequence
-  const auto scattered = [&] { return size * (static_cast<double>(words()) / 0x1p31 - 1); };
-  std::vector<Point> places(graph.nodes);
-  for (Point& place : places) place = {scattered(), scattered()};
+  std::mt19937 generator;  // the standard fixes its sequence
+  const auto scattered = [&] { return size * (static_cast<double>(generator()) / 0x1p31 - 1); };
+  std::vector<Point> positions(graph.nodes);
+  for (Point& position : positions) position = {scattered(), scattered()};
 
   const std::vector<double> gravity = gravities_of(graph.nodes, links);
   const int rounds = graph.nodes <= 1'000 ? 400 : 100;
   for (int round = 0; round < rounds; ++round) {
-    const double warmth = 1 - static_cast<double>(round) / rounds, longest_move = 0.5 * size * warmth * warmth;
-    const std::vector<Point> forces = forces_on(places, links, gravity);
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      add(places[i], forces[i], longest_move / std::max(longest_move, std::sqrt(squared_length(forces[i]))));
+    const double cooling = 1 - static_cast<double>(round) / rounds, longest_move = 0.5 * size * cooling * cooling;
+    const std::vector<Point> forces = forces_on(positions, links, gravity);
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      add(positions[i], forces[i], longest_move / std::max(longest_move, std::sqrt(squared_length(forces[i]))));
     }
   }
-  return places;
+  return positions;
 }
 
 }  // namespace
@@ -101,8 +102,8 @@ SmallGraph::SmallGraph(const char* op, const Graph& graph) : nodes(graph.num_sou
 
 GpuArray graph_layout(const Graph& graph) {
   std::vector<float> values;
-  for (const drawing::Point place : drawing::layout_of({"graph_layout", graph})) {
-    values.insert(values.end(), {static_cast<float>(place.x), static_cast<float>(place.y)});
+  for (const drawing::Point position : drawing::layout_of({"graph_layout", graph})) {
+    values.insert(values.end(), {static_cast<float>(position.x), static_cast<float>(position.y)});
   }
   return array(values, {graph.num_nodes(), 2}, graph.device());
 }

@@ -11,11 +11,11 @@
 namespace weft {
 namespace {
 
-// A process has one kernel, and only that kernel's thread uses the rest.
+// A process has one kernel, and only that kernel's thread uses attached_notebook.
 std::atomic<std::thread::id> kernel_thread;
 detail::Notebook attached_notebook;
 
-// The cell's lines that declare a tape outside braces, up to its name.
+// The cell's unindented lines that declare a Tape, each cut off after the tape's name.
 std::string tape_declarations(const std::string& code) {
   std::istringstream lines(code);
   std::string found;
@@ -43,9 +43,9 @@ void detail::run_cell(const std::string& code, const std::function<bool()>& exec
   SerialRange& tapes = tapes_by_cell[declared.empty() ? code : declared];
   stop_tapes(tapes);
   tapes.first = next_serial();
-  const bool went_well = execute();
+  const bool succeeded = execute();
   tapes.end = next_serial();
-  if (!went_well) stop_tapes(tapes);
+  if (!succeeded) stop_tapes(tapes);
 }
 
 }  // namespace weft

@@ -61,7 +61,7 @@ std::vector<double> Scale::round_values() const {
 std::vector<Tick> Scale::ticks() const {
   std::vector<Tick> ticks;
   for (const double value : round_values()) {
-    // Fourteen digits tell any two apart, and drop the error of the multiplication.
+    // Fourteen digits tell any two ticks apart, and hide the rounding error of the multiplication.
     if (const double at = fraction(value); at > -1e-6 && at < 1 + 1e-6) ticks.push_back({at, rounded(value, 14)});
   }
   return ticks;

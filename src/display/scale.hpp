@@ -1,4 +1,4 @@
-// From values to places on an axis.
+// Maps values to positions on an axis.
 #pragma once
 
 #include <algorithm>
@@ -37,15 +37,15 @@ class Scale {
   std::vector<Tick> ticks() const;
 
  private:
-  // In halves, as the whole may overflow.
+  // Half of high - low, since the whole difference may overflow.
   double half_width() const { return span_.high / 2 - span_.low / 2; }
   std::vector<double> round_values() const;
 
-  Span span_;  // of the logarithms, if the spacing is so
+  Span span_;  // of the values' logarithms, if the spacing is logarithmic
   Spacing spacing_;
 };
 
-// In pixels.
+// The width in pixels of the widest label.
 double widest_label(const std::vector<Tick>& ticks);
 
 }  // namespace weft::drawing

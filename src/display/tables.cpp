@@ -13,7 +13,7 @@ namespace weft {
 namespace {
 
 using drawing::escaped;
-using Words = std::vector<std::string>;
+using TextRow = std::vector<std::string>;
 
 constexpr Index most_lines = 12, most_matrices = 6;
 constexpr Index gap = -1;
@@ -30,7 +30,7 @@ std::vector<Index> shown_of(Index count, Index most) {
   return shown;
 }
 
-// The classes keep Jupyter from reading a user's dollar signs as mathematics.
+// The CSS classes keep Jupyter from reading a user's dollar signs as mathematics.
 std::string section(const std::string& heading, const std::string& body) {
   return fmt::format(R"(<div class="tex2jax_ignore mathjax_ignore"><div style="opacity:0.7">{}</div>{}</div>)",
                      escaped(heading), body);
@@ -42,9 +42,9 @@ std::string table(const std::string& head, const std::string& body) {
                      head, body);
 }
 
-// The first row is the head. The column of `numbers`, if any, is aligned to the right.
-std::string text_table(const std::vector<Words>& rows, std::size_t numbers = std::string::npos) {
-  const auto cells = [numbers](const char* tag, const Words& row) {
+// The first row is the header. The column at position `numbers`, if any, is aligned to the right.
+std::string text_table(const std::vector<TextRow>& rows, std::size_t numbers = std::string::npos) {
+  const auto cells = [numbers](const char* tag, const TextRow& row) {
     std::string markup;
     for (std::size_t column = 0; column < row.size(); ++column) {
       markup += fmt::format(R"(<{0} style="text-align:{1}">{2}</{0}>)", tag, column == numbers ? "right" : "left",
@@ -57,7 +57,7 @@ std::string text_table(const std::vector<Words>& rows, std::size_t numbers = std
   return body.empty() ? "" : table(cells("th", rows.front()), body);
 }
 
-std::string word_of(const GpuArray& element) {
+std::string element_text(const GpuArray& element) {
   if (element.dtype() == DType::boolean) return element.item<bool>() ? "true" : "false";
   if (!is_floating(element.dtype())) return std::to_string(element.item<Index>());
   return drawing::rounded(element.item<double>(), 5);
@@ -65,7 +65,7 @@ std::string word_of(const GpuArray& element) {
 
 GpuArray at(const GpuArray& x, int axis, Index position) { return raw::slice(x, {axis, position, 1}); }
 
-// Of the last two axes of `x`, whose other extents are 1. A vector is a row without a number.
+// The table of the last two axes of `x`, whose other extents are 1. A vector is one row, without a row number.
 std::string matrix_table(const GpuArray& x, const std::string& corner) {
   const bool has_rows = x.ndim() > 1;
   const std::vector<Index> columns = shown_of(x.size(-1), most_lines);
@@ -78,7 +78,7 @@ std::string matrix_table(const GpuArray& x, const std::string& corner) {
       if (row == gap || column == gap) {
         body += row == gap ? "<td>⋮</td>" : "<td>…</td>";
       } else {
-        body += "<td>" + word_of(at(has_rows ? at(x, x.ndim() - 2, row) : x, x.ndim() - 1, column)) + "</td>";
+        body += "<td>" + element_text(at(has_rows ? at(x, x.ndim() - 2, row) : x, x.ndim() - 1, column)) + "</td>";
       }
     }
     body += "</tr>";
@@ -105,25 +105,25 @@ std::string matrix_tables(const GpuArray& x) {
   return tables;
 }
 
-// Printing shortens each axis on its own, which leaves many axes too long.
+// Printing shortens each axis separately, so an array with many axes can still print at great length.
 bool prints_briefly(const GpuArray& x) {
   Index printed = 1;
   for (const Index extent : x.shape()) printed *= std::min<Index>(extent, 6);
   return printed <= 1000;
 }
 
-void add_rows(std::vector<Words>& rows, const Words& start, const Fields& arrays) {
+void add_rows(std::vector<TextRow>& rows, const TextRow& start, const Fields& arrays) {
   for (const auto& [name, x] : arrays) {
-    Words& row = rows.emplace_back(start);
+    TextRow& row = rows.emplace_back(start);
     row.insert(row.end(), {name, dtype_name(x.dtype()), fmt::format("{}", x.shape()), fmt::format("{}", x.device())});
   }
 }
 
-Html listing(const std::string& heading, const std::vector<Words>& rows) {
+Html listing(const std::string& heading, const std::vector<TextRow>& rows) {
   std::string text = heading;
   for (std::size_t i = 1; i < rows.size(); ++i) {
     text += '\n';
-    for (const std::string& word : rows[i]) text += "  " + word;
+    for (const std::string& cell : rows[i]) text += "  " + cell;
   }
   return {section(heading, text_table(rows)), drawing::printable(text)};
 }
@@ -136,18 +136,18 @@ Html to_html(const GpuArray& array) {
   std::ostringstream text;
   text << heading;
   if (prints_briefly(array)) text << '\n' << array;
-  return {section(heading, array.ndim() == 0 ? word_of(array) : matrix_tables(array)), text.str()};
+  return {section(heading, array.ndim() == 0 ? element_text(array) : matrix_tables(array)), text.str()};
 }
 
 Html to_html(const Fields& arrays) {
-  std::vector<Words> rows{{"name", "dtype", "shape", "device"}};
+  std::vector<TextRow> rows{{"name", "dtype", "shape", "device"}};
   add_rows(rows, {}, arrays);
   return listing(drawing::counted(std::ssize(arrays), "array"), rows);
 }
 
 Html to_html(const FeaturedGraph& data) {
   using drawing::counted;
-  std::vector<Words> rows{{"field of", "name", "dtype", "shape", "device"}};
+  std::vector<TextRow> rows{{"field of", "name", "dtype", "shape", "device"}};
   add_rows(rows, {"nodes"}, data.node_fields());
   add_rows(rows, {"edges"}, data.edge_fields());
   add_rows(rows, {"graph"}, data.graph_fields());
@@ -159,7 +159,7 @@ Html to_html(const FeaturedGraph& data) {
 
 Html to_html(const nn::Module& module) {
   const nn::Summary summary = nn::Summary::of(module);
-  std::vector<Words> rows;
+  std::vector<TextRow> rows;
   for (const nn::Summary::Row& row : summary.rows) rows.push_back({row.name, row.shape, row.count, row.note});
   return {section(summary.totals, text_table(rows, 2)), drawing::printable(nn::summary(module))};
 }

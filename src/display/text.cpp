@@ -17,7 +17,7 @@ bool is_printable(char32_t c) {
   return c < 0xD800 || (c >= 0xE000 && c < 0xFFFE) || (c >= 0x10000 && c <= 0x10FFFF);
 }
 
-// The bytes of the printable character that `text` starts with, or 0.
+// The length in bytes of the first character of `text`, or 0 if that is not printable.
 std::size_t printable_bytes(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   const auto bytes = static_cast<std::size_t>(std::countl_one(lead));

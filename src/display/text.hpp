@@ -11,15 +11,15 @@ namespace weft::drawing {
 
 // Valid UTF-8 that XML allows. Control characters and stray bytes become U+FFFD; tabs and line feeds stay.
 std::string printable(std::string_view text);
-// The same, with no character that means anything to HTML or XML.
+// printable(text), with the special characters of HTML and XML escaped.
 std::string escaped(std::string_view text);
 
-// The characters of printable text.
+// The number of code points in valid UTF-8.
 std::size_t length_of(std::string_view text);
-// Printable, and cut to `most` characters with an ellipsis.
+// printable(text), cut to `most` characters with an ellipsis.
 std::string shortened(std::string_view text, std::size_t most);
 
-// To this many significant digits, whatever the locale.
+// The value with this many significant digits, whatever the locale.
 std::string rounded(double value, int digits);
 // As in "1 node" and "2 nodes".
 std::string counted(Index count, const char* noun);

@@ -1,4 +1,4 @@
-// The passes of fused graph attention, for float32 and float64. graph/attention.cpp runs them in order.
+// The passes of fused graph attention, for float32 and float64. graph/ops/attention.cpp runs them in order.
 //
 // All arrays are dense. "Edge values" are (edges, heads), in the order of the edges in `by_target`. There is at least
 // one edge, but a row may have none.
@@ -36,7 +36,7 @@ struct Heads {
 
 // The attention of an edge e from s to t, in each head, is the softmax over t's edges of
 // leaky_relu(source_scores[s] + target_scores[t] + edge_scores[edge_ids[e]]), or 0 if those are all -infinity.
-// Its weight is its attention after dropout, for which it is element edge_ids[e] * heads + head of the mask.
+// The edge's weight is its attention after dropout, which uses element edge_ids[e] * heads + head of the mask.
 //
 // For a plain softmax of the edge scores, weigh_edges also takes null for the nodes' scores and no dropout. It then
 // writes each weight where its edge score lies.
@@ -68,8 +68,8 @@ class AttentionKernels {
                                     const void* const vectors[2], const void* d_scores, void* d_features,
                                     void* d_vectors) const = 0;
 
-  // Writes the weights as edge values. `norms` has room for 2 * targets * heads values, in which the back end keeps
-  // what it likes about each softmax for weigh_edges_backward.
+  // Writes the weights as edge values. `norms` has room for 2 * targets * heads values, in which the back end saves
+  // its own statistics of each softmax for weigh_edges_backward.
   virtual void weigh_edges(DType dtype, const AttentionScores& scores, void* norms, void* weights) const = 0;
   // On entry the edge values hold each weight times its gradient; on return, the gradient of each edge's score before
   // leaky_relu. Their sum for each target goes to `d_target_scores`.

@@ -26,7 +26,7 @@ void replace_values(const Slots& slots, const NewValue& new_value) {
   for (auto& [stored, value] : values) *stored = std::move(value);
 }
 
-// A slot holds one value, so of two that differ one would be lost.
+// Tied names share a slot, so if their values differed, one would be lost.
 template <class Slots>
 void check_ties(const Slots& slots, const Fields& state) {
   std::unordered_map<const GpuArray*, std::string> first_names;

@@ -11,7 +11,7 @@ namespace weft::nn {
 
 // Adds the entries of `part` to `whole`, with the prefix before their names.
 void put_under(const std::string& prefix, const Fields& part, Fields& whole);
-// The reverse, which removes them from `whole`.
+// Removes the entries that have the prefix from `whole`, and returns them without it.
 Fields take_under(const std::string& prefix, Fields& whole);
 
 using ExpectedShapes = std::vector<std::pair<std::string, Shape>>;
@@ -20,7 +20,7 @@ using ExpectedShapes = std::vector<std::pair<std::string, Shape>>;
 // that is all).
 void check_state(const std::string& problem, const ExpectedShapes& expected, const Fields& state);
 
-// An entry of one element that counts something. ValueError unless it is a whole number that can be counted on from.
+// The value of a one-element entry that is a count. ValueError unless it is a whole number from 0 and below 2^53.
 Index read_count(const char* op, const Fields::value_type& entry);
 
 }  // namespace weft::nn

@@ -53,8 +53,8 @@ Summary Summary::of(const Module& module) {
 }
 
 std::string summary(const Module& module) {
-  const Summary words = Summary::of(module);
-  return table_of(words.rows) + words.totals + '\n';
+  const Summary content = Summary::of(module);
+  return table_of(content.rows) + content.totals + '\n';
 }
 
 }  // namespace weft::nn

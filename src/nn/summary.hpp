@@ -7,12 +7,12 @@
 
 namespace weft::nn {
 
-// The words of a module's summary, for a table in text or in HTML.
+// The cells of a module's summary, for a table in text or in HTML.
 struct Summary {
   struct Row {
     std::string name, shape, count, note;
   };
-  std::vector<Row> rows;  // the head, then each parameter and buffer
+  std::vector<Row> rows;  // the header, then each parameter and buffer
   std::string totals;
 
   static Summary of(const Module& module);

@@ -32,7 +32,7 @@ struct ArrayLoaderOptions {
 ///     for (const Arrays& batch : batches) train_on(batch[0], batch[1]);
 class ArrayLoader : public Loader<Arrays> {
  public:
-  /// ShapeError unless all have as many rows, and ValueError if there are no arrays.
+  /// ShapeError unless all the arrays have the same number of rows, and ValueError if there are no arrays.
   explicit ArrayLoader(const Arrays& arrays, const ArrayLoaderOptions& options = {});
 
  private:

@@ -48,11 +48,11 @@ struct Epoch {
   std::vector<Index> batch(Index step) const {
     return {order.begin() + start_of(step), order.begin() + start_of(step + 1)};
   }
-  // For a batch's own random choices. It depends on the loader's seed, the epoch, the rank and the step alone.
+  // Seeds a batch's random stream. The result depends on the loader's seed, the epoch, the rank and the step alone.
   std::uint64_t batch_seed(Index step) const;
 };
 
-// Counts the items that a pass over a shard has yielded, which is what its rank weighs in a mean of gradients.
+// Counts the items that a pass over a shard has yielded. That count is the rank's weight in average_gradients.
 struct ShardTally {
   Index batch_size, remaining;
   Index items = 0;
@@ -60,7 +60,7 @@ struct ShardTally {
 
   void count_batch();
 };
-// For this thread's sharded pass, the items since the last claim. Nothing if there is no such pass.
+// How many items this thread's sharded pass has yielded since the last call, or nullopt outside such a pass.
 std::optional<Index> claim_sharded_items();
 
 // The epochs over `count` items. Their order depends on the seed and the epoch's number alone.
@@ -69,11 +69,11 @@ class Epochs {
   // Checks the options, and draws a seed from this thread's stream if they have none. `op` is a literal, for errors.
   Epochs(const char* op, Index count, const EpochOptions& options);
 
-  // A copy counts for itself.
+  // A copy has an epoch counter of its own.
   Epochs(const Epochs& other);
   Epochs& operator=(const Epochs& other);
   ~Epochs() = default;
-  // A copy whose passes move this one on too, so that a stage that is added anew for each epoch gets a new order.
+  // A copy whose passes also advance this one's counter, so that a stage added anew in each epoch gets a new order.
   Epochs derived() const;
 
   Index steps() const { return plan_.steps; }
@@ -127,7 +127,7 @@ class Loader {
     Item operator*() const&& { return *item_; }
     const Item* operator->() const { return item_.get(); }
 
-    /// Makes the next batch, and throws what that throws.
+    /// Makes the next batch. An error in making it is thrown here.
     Iterator& operator++() {
       item_.reset();
       if (progress_ != nullptr && progress_->step < progress_->steps) {
@@ -178,7 +178,7 @@ class Loader {
     ++first;
     return first;
   }
-  /// The same for every pass.
+  /// The end iterator, which is the same for every pass.
   Iterator end() const { return {}; }
 
  protected:

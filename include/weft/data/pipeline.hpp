@@ -17,7 +17,7 @@ class Pipeline;
 
 namespace detail {
 
-// A Pipeline without its types.
+// The type-erased stages of a Pipeline.
 class Stages {
  public:
   using Item = std::shared_ptr<void>;
@@ -40,13 +40,13 @@ Pipeline<std::vector<Index>> batch_positions(const char* op, Index count, const 
 /// A range of batches that pass through stages. Start one with batch_seeds. Each pass over it is the next epoch.
 ///
 /// A batch has a random stream of its own, which depends on the seed, the epoch, the rank and the step alone, and from
-/// which all its stages draw. No tape sees the stages. What one throws reaches the loop in that batch's turn.
+/// which all its stages draw. No tape sees the stages. A stage's error reaches the loop in its batch's turn.
 ///
 /// `then` and `prefetch` return a pipeline that starts at this one's epoch. Its passes count as this one's too.
 template <class Item>
 class Pipeline : public Loader<Item> {
  public:
-  // Moving copies, so that no pipeline is ever without its stages.
+  // A move makes a copy, so that a moved-from pipeline keeps its stages.
   Pipeline(const Pipeline&) = default;
   Pipeline& operator=(const Pipeline&) = default;
   ~Pipeline() override = default;

@@ -2,8 +2,8 @@
 //
 // When a cell does not compile, cling takes back what it declared, and with it parts of templates that were there
 // before, such as std::true_type::value. After one typo, hardly any cell compiles again. So each cell is first compiled
-// in a forked copy of the kernel, which ends before any of the cell runs. Only if that went well does the kernel see
-// it.
+// in a forked copy of the kernel, which exits before any of the cell runs. The kernel itself sees only cells that
+// compile.
 #pragma once
 
 #ifdef __CLING__
@@ -30,11 +30,11 @@
 
 namespace weft::detail {
 
-// cling is built without type information. A class that derives from one of its own refers to it, and never reads it.
+// cling is built without RTTI. A class derived from one of cling's links against this type_info, but never reads it.
 __attribute__((used)) inline void* no_type_information[2] asm("_ZTIN5cling20InterpreterCallbacksE") = {};
 
-// The kernel's hook for a cell is a preamble, as its magics are. It keeps the list of those to itself, with the two
-// members that running a cell needs. An explicit instantiation may name them all the same.
+// The kernel's hook for a cell is a preamble, as its magics are. The list of preambles is private, as are the two
+// members that running a cell needs. An explicit instantiation may name private members.
 struct KernelMembers {
   xcpp::xpreamble_manager xcpp::interpreter::*preambles;
   nlohmann::json (xeus::xinterpreter::*execute)(int, const std::string&, bool, bool, nlohmann::json, bool);
@@ -75,23 +75,23 @@ class CellRunner : public xcpp::xpreamble {
   static xcpp::interpreter& kernel() { return static_cast<xcpp::interpreter&>(xeus::get_interpreter()); }
   static std::regex every_cell() { return std::regex("^"); }
 
-  // As the kernel would without this preamble.
+  // Runs the cell as the kernel would without this preamble.
   Json execute(const std::string& code) {
-    struct Declining {
+    struct RestorePattern {
       std::regex& pattern;
-      ~Declining() { pattern = every_cell(); }
-    } declining{pattern = std::regex()};
+      ~RestorePattern() { pattern = every_cell(); }
+    } restore{pattern = std::regex()};
     xeus::xinterpreter& base = kernel();
     return (base.*kernel_members().execute)(base.*kernel_members().execution_count, code, false, true, Json(), true);
   }
 
-  // Ends the copy before any of the cell runs. It writes to the pipe only if the cell does not compile.
+  // Ends the forked process before any of the cell runs, and writes to the pipe only if the cell does not compile.
   struct CompileOnly : cling::InterpreterCallbacks {
     explicit CompileOnly(int pipe) : InterpreterCallbacks(cling::runtime::gCling), pipe(pipe) {}
 
     // After an error in the body of a template, cling would run the cell all the same.
     void* EnteringUserCode() override { leave(has_error()); }
-    // By the start of a line, as a warning quotes the source, which may hold any words.
+    // Only the start of a line is matched, since a warning quotes source code, which may itself contain "error:".
     bool has_error() const {
       std::istringstream lines(messages.str());
       int matched = 0;
@@ -120,7 +120,7 @@ class CellRunner : public xcpp::xpreamble {
     callbacks->leave(execute(code).at("status") != "ok");
   }
 
-  // Nothing if the cell compiles, or if that cannot be found out.
+  // The compiler's messages. They are empty if the cell compiles, or if the trial cannot be run.
   std::string compile_errors(const std::string& code) {
     int ends[2];
     if (pipe(ends) != 0) return "";

@@ -15,10 +15,10 @@ struct Notebook {
   void (*show)(const Svg& picture, const std::string& id, bool replaces) = nullptr;
 };
 
-// This thread runs a notebook's cells from now on, or with {} no longer does.
+// Makes this thread the one that runs a notebook's cells. Passing {} detaches the notebook.
 void attach_notebook(const Notebook& notebook);
 
-// Calls `execute`, which runs the cell `code` and tells whether that went well. A notebook never destroys what a cell
+// Calls `execute`, which runs the cell `code` and returns whether it succeeded. A notebook never destroys what a cell
 // declares. So this ends the cell's tapes if it fails, and those of an earlier cell that declared the same tapes.
 void run_cell(const std::string& code, const std::function<bool()>& execute);
 

@@ -15,7 +15,7 @@ namespace weft {
 struct Svg {
   /// A whole SVG document, in UTF-8.
   std::string markup = {};
-  /// What stands in for it where only text can be shown.
+  /// The plain-text fallback, for where SVG cannot be shown.
   std::string text = {};
 };
 
@@ -42,7 +42,7 @@ struct CurvePlotOptions {
   bool log_y = false;
 };
 
-/// Curves on shared axes, such as losses. A point that the axes have no place for, such as NaN, leaves a gap and is
+/// Curves on shared axes, such as losses. A point that cannot be plotted, such as NaN, leaves a gap and is
 /// counted in a note. A long curve is thinned out, and keeps its spikes.
 Svg plot_curves(const std::vector<Curve>& curves, const CurvePlotOptions& options = {});
 

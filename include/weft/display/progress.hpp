@@ -20,7 +20,7 @@ struct Reading {
 };
 
 /// Shows how far a loop has come. In a notebook it is a bar above the curves so far, and on a terminal a line on
-/// standard error; both are redrawn in place. Into a file or a pipe it writes a line for each tenth.
+/// standard error; both are redrawn in place. Into a file or a pipe it writes a line at each tenth of the steps.
 ///
 ///     Progress progress(epochs);
 ///     for (int epoch = 0; epoch < epochs; ++epoch) progress.step({{"loss", train()}});
@@ -34,7 +34,7 @@ class Progress {
   /// Shows the final state of a loop that ended early. The last step does so by itself.
   void finish();
 
-  /// What has been read, against steps counted from 1, as plot_curves takes it.
+  /// The readings so far, against steps counted from 1, in the form that plot_curves takes.
   std::vector<Curve> curves() const { return curves_; }
 
  private:

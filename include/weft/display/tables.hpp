@@ -14,7 +14,7 @@ namespace weft {
 struct Html {
   /// One element, in UTF-8.
   std::string markup = {};
-  /// What stands in for it where only text can be shown.
+  /// The plain-text fallback, for where HTML cannot be shown.
   std::string text = {};
 };
 

@@ -11,7 +11,7 @@ namespace weft::nn {
 /// watches it. Copies share the slot.
 class Buffer {
  public:
-  // Moving copies, so that no buffer is ever without a slot.
+  // A move makes a copy, so that a moved-from buffer keeps its slot.
   Buffer(const Buffer&) = default;
   Buffer& operator=(const Buffer&) = default;
   ~Buffer() = default;

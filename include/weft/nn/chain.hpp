@@ -92,7 +92,7 @@ class Chain : public Module {
   bool takes_edge_weights() const;
 
  private:
-  // The ways in which a step can be called. The others are empty.
+  // A step's overloads. Those that the step lacks are empty.
   struct Calls {
     std::string name;
     std::function<GpuArray(GpuArray)> alone;
@@ -133,7 +133,7 @@ class Chain : public Module {
   };
   template <class Step, class... Each>
   using Inherits = std::conjunction<std::is_base_of<Chain, Step>, decltype(Each::template is_inherited<Step>(0))...>;
-  // Its steps can take its place. That would skip any call that a derived class defines.
+  // Whether a nested chain can be flattened into its steps. Flattening would skip a call that a derived class defines.
   template <class Step>
   static constexpr bool is_plain_chain =
       Inherits<Step, Call<GpuArray>, Call<Graph, GpuArray>, Call<Graph, GpuArray, GpuArray>,
@@ -187,7 +187,7 @@ class Chain : public Module {
 
   std::vector<Calls> steps_;  // with those of nested chains in their place
   Index appended_ = 0;
-  std::vector<std::shared_ptr<void>> functions_;  // the steps that are no modules
+  std::vector<std::shared_ptr<void>> functions_;  // the steps that are not modules
 };
 
 }  // namespace weft::nn

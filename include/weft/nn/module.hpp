@@ -56,7 +56,7 @@ class Module {
   }
   /// Registers a new parameter. Keep the result, and use it in ops as an array.
   Parameter add_parameter(const std::string& name, const GpuArray& initial);
-  /// Shares the slot of another module's parameter. Weights are tied thus, when a layer is built, and never later.
+  /// Shares the slot of another module's parameter. This ties weights, which is possible only while building a layer.
   Parameter add_parameter(const std::string& name, const Parameter& tied);
   /// Registers state that is saved, loaded and moved with the parameters, but not learned.
   Buffer add_buffer(const std::string& name, const GpuArray& initial);

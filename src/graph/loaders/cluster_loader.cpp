@@ -24,7 +24,7 @@ Index checked_num_parts(const Graph& graph, const Partition& partition) {
   return partition.num_parts;
 }
 
-// To be filled with ids below `limit`. It remembers so, which spares every use of it a check.
+// An uninitialised array for ids below `limit`. It carries that bound, so indexing with it needs no range check.
 GpuArray new_ids(Index count, Index limit, DType dtype = DType::int64) {
   GpuArray ids = raw::empty(cluster_loader_op, {count}, dtype, Device::cpu());
   raw::set_bounds(ids, raw::Bounds{0, limit - 1});
@@ -83,7 +83,7 @@ class ClusterLoader::Clusters {
     for (std::size_t i = 0; i < parts.size(); ++i)
       std::copy(nodes_[parts[i]].begin(), nodes_[parts[i]].end(), raw::data<Index>(node_ids) + starts[i]);
 
-    const std::vector<Placed> bundles = bundles_within(parts, starts);
+    const std::vector<BatchBundle> bundles = bundles_within(parts, starts);
     const auto [graph, edge_ids] =
         starts.back() <= INT32_MAX ? join<std::int32_t>(bundles, starts.back()) : join<Index>(bundles, starts.back());
     const FeaturedGraph found(graph, gather_fields(data_.node_fields(), node_ids),
@@ -93,12 +93,12 @@ class ClusterLoader::Clusters {
 
  private:
   // A bundle, and where the nodes of its two parts start in a batch.
-  struct Placed {
+  struct BatchBundle {
     Index bundle, source_start, target_start;
   };
 
-  std::vector<Placed> bundles_within(const Ids& parts, const Ids& starts) const {
-    std::vector<Placed> placed;
+  std::vector<BatchBundle> bundles_within(const Ids& parts, const Ids& starts) const {
+    std::vector<BatchBundle> placed;
     for (std::size_t from = 0; from < parts.size(); ++from) {
       const Index first = first_bundles_[parts[from]], count = first_bundles_[parts[from] + 1] - first;
       for_each_match(std::span(target_parts_).subspan(first, count), parts, [&](Index bundle, Index to) {
@@ -108,11 +108,11 @@ class ClusterLoader::Clusters {
     return placed;
   }
 
-  // The graph of these bundles, and its edges' ids in the parent. `Node` is as narrow as the graph will keep its ends.
+  // The graph of these bundles, and its edges' ids in the parent. `Node` is the type in which the graph stores ids.
   template <class Node>
-  std::pair<Graph, GpuArray> join(const std::vector<Placed>& bundles, Index nodes) const {
+  std::pair<Graph, GpuArray> join(const std::vector<BatchBundle>& bundles, Index nodes) const {
     Index edges = 0;
-    for (const Placed& placed : bundles) edges += std::ssize(bundles_[placed.bundle]);
+    for (const BatchBundle& placed : bundles) edges += std::ssize(bundles_[placed.bundle]);
     const GpuArray sources = new_ids(edges, nodes, dtype_of<Node>()), targets = new_ids(edges, nodes, dtype_of<Node>());
     const GpuArray edge_ids = new_ids(edges, data_.graph().num_edges());
     Node *source = raw::data<Node>(sources), *target = raw::data<Node>(targets);
@@ -131,7 +131,7 @@ class ClusterLoader::Clusters {
   Grouping nodes_;
   Grouping bundles_;                   // by source part, then by target part
   Ids first_bundles_, target_parts_;   // for each source part; for each bundle
-  Ids source_places_, target_places_;  // for each edge of bundles_.order, the places of its ends within their parts
+  Ids source_places_, target_places_;  // for each edge of bundles_.order, its ends' positions within their parts
 };
 
 ClusterLoader::ClusterLoader(const FeaturedGraph& data, const Partition& partition, const ClusterLoaderOptions& options)

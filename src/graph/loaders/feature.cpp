@@ -56,7 +56,7 @@ GpuArray Feature::read(const GpuArray& ids, Device pinned_for) const {
                      bad->position, shape()[0], key_);
   }
   GpuArray rows = gather_rows(ids, kernels::backend(pinned_for).memory.pinned_pool());
-  if (file_ != nullptr) file_->check_unchanged();  // while the rows were read
+  if (file_ != nullptr) file_->check_unchanged();  // after the read, to catch a write during it
   return rows;
 }
 

@@ -12,8 +12,8 @@ namespace {
 
 const char* const neighbor_loader_op = "NeighborLoader";
 
-// A copy that the caller cannot change while another thread reads it.
-GpuArray own(const GpuArray& x) { return raw::owned(raw::transfer(x, Device::cpu())); }
+// A copy on the host, which the caller cannot change while another thread reads it.
+GpuArray host_copy(const GpuArray& x) { return raw::owned(raw::transfer(x, Device::cpu())); }
 
 Pipeline<GpuArray> batch_rows(const char* caller, Index count, const SeedBatchOptions& options) {
   return detail::batch_positions(caller, count,
@@ -23,16 +23,16 @@ Pipeline<GpuArray> batch_rows(const char* caller, Index count, const SeedBatchOp
 
 Pipeline<GpuArray> batches_of(const char* caller, const GpuArray& seeds, const SeedBatchOptions& options) {
   if (seeds.ndim() == 0) fail<ShapeError>("{}: the seeds have shape (), and so no rows", caller);
-  return batch_rows(caller, seeds.size(0), options).then([all = own(seeds)](const GpuArray& rows) {
+  return batch_rows(caller, seeds.size(0), options).then([all = host_copy(seeds)](const GpuArray& rows) {
     return gather(all, rows);
   });
 }
 
 Pipeline<EdgeSeeds> batches_of(const char* caller, EdgeSeeds seeds, const SeedBatchOptions& options) {
   check_edge_seed_shapes(caller, seeds);
-  seeds.sources = own(seeds.sources);
-  seeds.targets = own(seeds.targets);
-  seeds.fields = map_fields(seeds.fields, own);
+  seeds.sources = host_copy(seeds.sources);
+  seeds.targets = host_copy(seeds.targets);
+  seeds.fields = map_fields(seeds.fields, host_copy);
   if (seeds.negatives > 0) seeds.all_pairs = std::make_shared<detail::NodePairs>(seeds);
   return batch_rows(caller, seeds.sources.size(), options).then([seeds](const GpuArray& rows) {
     EdgeSeeds some = seeds;
@@ -59,7 +59,7 @@ GpuArray read_weights(const FeatureStore& store, const FeatureKey& key, const Gr
   return weights.read(arange(graph.num_edges(), DType::int64, Device::cpu()));
 }
 
-// In both of these the sampler comes last, so that a mistake is found before a large graph is indexed.
+// Both overloads of compose build the sampler last, so that a mistake is found before a large graph is indexed.
 
 template <class Seeds>
 Pipeline<MiniBatch> compose(const Graph& graph, const Seeds& seeds, const FeatureStore& store,

@@ -13,7 +13,7 @@
 namespace weft::metis {
 namespace {
 
-// Raise it with any change to the format, or to the parts that a problem gets.
+// Raise this version when the format changes, or when the same input would get other parts.
 constexpr Index cache_version = 1;
 constexpr Index metis_version = METIS_VER_MAJOR * 10'000 + METIS_VER_MINOR * 100 + METIS_VER_SUBMINOR;
 
@@ -26,7 +26,7 @@ std::uint64_t hash_of(const std::vector<T>& values) {
   return hash;
 }
 
-// The length and two unrelated digests.
+// Appends the length of `values` and two independent hashes of them.
 void describe(const std::vector<idx_t>& values, std::vector<Index>& description) {
   const uLong checksum = crc32_z(0, reinterpret_cast<const Bytef*>(values.data()), values.size() * sizeof(idx_t));
   description.insert(description.end(),

@@ -18,8 +18,8 @@
 namespace weft::metis {
 namespace {
 
-// In memory that both processes share, with the values behind it. The exit status cannot serve, since the program's own
-// handler of SIGCHLD may take it.
+// How the child ended. This lies in shared memory, followed by the values. The exit status cannot serve, since the
+// program's own SIGCHLD handler may reap the child.
 struct Outcome {
   enum class Kind : std::uint64_t { killed, done, out_of_memory, failed };
   Kind kind;
@@ -33,7 +33,7 @@ struct Outcome {
   fail<Error>("partition: cannot start a process for METIS: {}", std::generic_category().message(error));
 }
 
-[[noreturn]] void serve(pid_t parent, const std::function<std::vector<idx_t>()>& work, Outcome& outcome) {
+[[noreturn]] void run_child(pid_t parent, const std::function<std::vector<idx_t>()>& work, Outcome& outcome) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   try {
     if (getppid() == parent) std::ranges::copy(work(), outcome.values());
@@ -62,7 +62,7 @@ std::vector<idx_t> in_child_process(idx_t count, const std::function<std::vector
   sigdelset(&blocked, SIGABRT);
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
   const pid_t parent = getpid(), child = fork();
-  if (child == 0) serve(parent, work, *outcome);
+  if (child == 0) run_child(parent, work, *outcome);
   const int error = errno;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (child < 0) fail_to_start(error);

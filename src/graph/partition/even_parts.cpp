@@ -1,5 +1,5 @@
-// METIS leaves parts empty, and prints, when one of its own bisections leaves a side without nodes. So it makes all the
-// parts at once only where they are far from that. Elsewhere it is asked for one bisection at a time.
+// METIS leaves parts empty, and prints a warning, when one of its own bisections leaves a side without nodes. So it is
+// asked for all the parts at once only if each has many nodes, and otherwise for one bisection at a time.
 #include "graph/partition/even_parts.hpp"
 
 #include <algorithm>
@@ -13,9 +13,9 @@ namespace {
 
 // METIS lets a bisection be off by several nodes, each of which may stand for two or more.
 constexpr Index least_nodes_per_part = 32;
-// It rescales the parts' shares in float at each level. They drift by 2% at 2,048 parts, and by 100% at 16,384.
+// METIS rescales the parts' shares in float at each level. They drift by 2% at 2,048 parts, and by 100% at 16,384.
 constexpr idx_t most_parts_at_once = 2048;
-// It aims at 1.03 at most, but can miss that by far on a graph of many components.
+// METIS aims at an imbalance of at most 1.03, but can miss that by far on a graph of many components.
 constexpr double most_imbalance = 1.1;
 
 bool is_safe_at_once(const UndirectedGraph& graph, idx_t parts) {

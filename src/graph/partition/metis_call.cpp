@@ -8,7 +8,7 @@
 namespace weft::metis {
 namespace {
 
-// Seed 0 is METIS's own default. Its 0 is avoided, which srand takes for 1.
+// Seed 0 maps to METIS's own default. No seed maps to 0, which srand treats as 1.
 idx_t seed_for_metis(std::uint64_t seed) {
   constexpr std::uint64_t usual = 4321, seeds = std::numeric_limits<std::int32_t>::max();
   return static_cast<idx_t>((seed % seeds + usual - 1) % seeds + 1);

@@ -1,4 +1,4 @@
-// The one door to METIS. METIS reseeds rand() and takes over SIGTERM and SIGABRT, so call it in_child_process.
+// The only calls into METIS. METIS reseeds rand() and takes over SIGTERM and SIGABRT, so use in_child_process.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ struct Method {
   bool recursive = false;
 };
 
-// Each node's part, of at least two. Parts may be empty, and METIS prints a complaint if that leaves it nothing to cut.
+// Each node's part, for `parts` of at least 2. Parts may be empty, and METIS prints a warning if it has nothing to cut.
 std::vector<idx_t> cut_at_once(const UndirectedGraph& graph, idx_t parts, const Method& method);
 
 // Each node's side, with about `share` of the weight on side 0. A side may be empty, but nothing is printed.

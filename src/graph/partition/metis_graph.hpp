@@ -17,7 +17,7 @@ inline constexpr Index limit = std::numeric_limits<idx_t>::max() / 4;
 // ValueError if `count` of `what` is over the limit.
 void check_fits(const char* what, Index count);
 
-// Compressed rows. Each edge is there both ways with one weight, and there are no loops or repeats.
+// In CSR form. Each edge is stored in both directions with one weight, and there are no loops or repeats.
 struct UndirectedGraph {
   std::vector<idx_t> offsets = {0}, neighbours = {}, edge_weights = {}, node_weights = {};
 
@@ -26,7 +26,7 @@ struct UndirectedGraph {
 };
 
 // An edge's weight is the number of the given edges that join its ends, either way. Neighbours are in ascending order.
-// There is a weight for each node, and everything fits.
+// The caller gives a weight for each node, and has checked the sizes with check_fits.
 UndirectedGraph symmetrised(std::span<const Index> sources, std::span<const Index> targets,
                             std::vector<idx_t> node_weights);
 

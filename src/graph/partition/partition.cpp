@@ -30,7 +30,7 @@ Ids node_weights_of(const GpuArray& weights, Index nodes) {
   return values;
 }
 
-// No weights stand for ones.
+// If `weights` is empty, every node weighs 1.
 metis::UndirectedGraph copy_for_metis(const Graph& graph, const Ids& weights) {
   metis::check_fits("the number of nodes", graph.num_nodes());
   metis::check_fits("the number of edges", graph.num_edges());

@@ -55,7 +55,7 @@ Fields joined(const FieldKind& kind, const std::vector<FeaturedGraph>& graphs) {
 }
 
 // Each group's rows of every field.
-std::vector<Fields> parted(const Fields& fields, const Grouping& groups) {
+std::vector<Fields> fields_by_group(const Fields& fields, const Grouping& groups) {
   std::vector<Fields> parts(groups.size());
   if (parts.empty()) return parts;
   Ids sizes(groups.size());
@@ -115,8 +115,8 @@ std::vector<FeaturedGraph> unbatch_graphs(const GraphBatch& batch) {
 
   const Grouping nodes_of = group_by(graph_of, batch.num_graphs);
   const Grouping edges_of = group_by(values_at(graph_of, edges.sources), batch.num_graphs);
-  const std::vector<Fields> node_fields = parted(batch.data.node_fields(), nodes_of);
-  const std::vector<Fields> edge_fields = parted(batch.data.edge_fields(), edges_of);
+  const std::vector<Fields> node_fields = fields_by_group(batch.data.node_fields(), nodes_of);
+  const std::vector<Fields> edge_fields = fields_by_group(batch.data.edge_fields(), edges_of);
   Ids numbers(whole.num_nodes());
   std::vector<FeaturedGraph> graphs;
   for (Index position = 0; position < batch.num_graphs; ++position) {

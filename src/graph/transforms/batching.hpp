@@ -4,7 +4,7 @@
 
 namespace weft {
 
-// Throws, in the name of `op`, what batch_graphs would.
+// Makes the checks of batch_graphs. `op` names the caller in errors.
 void check_batchable(const char* op, const std::vector<FeaturedGraph>& graphs);
 
 }  // namespace weft

@@ -16,7 +16,7 @@ namespace {
 
 constexpr Index no_parent = -1;
 
-Ids chained(std::span<const Index> first, std::span<const Index> second) {
+Ids concatenated(std::span<const Index> first, std::span<const Index> second) {
   Ids both(first.begin(), first.end());
   both.insert(both.end(), second.begin(), second.end());
   return both;
@@ -33,7 +33,8 @@ Reduce reduction_of(Merge merge) {
   return merge == Merge::max ? Reduce::max : Reduce::min;
 }
 
-// `rows` are copies of the edges at `origins`, and are merged into `slots`.
+// Merges a field of labels, or throws if two merged edges differ. `rows` are the field's rows at the parent's edges
+// `origins`, and `slots` gives each row's merged edge.
 GpuArray agreed_labels(const std::string& name, const GpuArray& rows, const GpuArray& slots, Index size,
                        const Ids& origins) {
   GpuArray labels = scatter(rows, slots, size, Reduce::max);
@@ -89,8 +90,8 @@ Subgraph to_undirected(const FeaturedGraph& data, std::optional<Merge> merge) {
   refuse_bipartite("to_undirected", data.graph());
   const HostEdges edges(data.graph());
   const Ids ids = counted(edges.size());
-  return merged(data, chained(edges.sources, edges.targets), chained(edges.targets, edges.sources), chained(ids, ids),
-                merge);
+  return merged(data, concatenated(edges.sources, edges.targets), concatenated(edges.targets, edges.sources),
+                concatenated(ids, ids), merge);
 }
 
 Subgraph reverse_edges(const FeaturedGraph& data) {
@@ -115,8 +116,8 @@ Subgraph add_self_loops(const FeaturedGraph& data, const SelfLoopOptions& option
   for (auto& [name, field] : fields) field = vcat({field, loop_rows(graph, name, field, node_ids, options)});
   Ids edge_ids = counted(edges.size());
   edge_ids.insert(edge_ids.end(), nodes.size(), no_parent);
-  return with_new_edges(data, graph_like(graph, chained(edges.sources, nodes), chained(edges.targets, nodes)), fields,
-                        array(edge_ids, graph.device()));
+  return with_new_edges(data, graph_like(graph, concatenated(edges.sources, nodes), concatenated(edges.targets, nodes)),
+                        fields, array(edge_ids, graph.device()));
 }
 
 Subgraph remove_self_loops(const FeaturedGraph& data) {

@@ -1,4 +1,4 @@
-// The pairs that are no edges are numbered, and distinct numbers are drawn. So no draw is ever lost to an edge.
+// The pairs that are not edges are numbered, and distinct numbers are drawn. So no draw is rejected for being an edge.
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -36,7 +36,7 @@ class PairCodes {
 
   std::pair<Index, Index> pair(Index code) const {
     if (unordered_) {
-      // An upper bound, which rounding cannot spoil.
+      // Start from an upper bound on the higher node, which holds despite the rounding of sqrt.
       auto higher = std::min(row_, static_cast<Index>(std::sqrt(2 * static_cast<double>(code))) + 2);
       while (pairs_below(higher) > code) --higher;
       return {code - pairs_below(higher), higher};

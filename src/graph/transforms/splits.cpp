@@ -37,7 +37,7 @@ struct Fractions {
   double validation, test;
 };
 
-// Negatives for stages that have so many positives.
+// Each stage's negatives, in proportion to its positives. One draw serves all three, so no two stages share a pair.
 std::array<Graph, 3> negatives_for(const Graph& graph, const std::array<Ids, 3>& positives,
                                    const EdgeSplitOptions& options) {
   std::array<Index, 4> offsets = {};
@@ -69,7 +69,7 @@ NodeSplit split_nodes(const Graph& graph, const NodeSplitOptions& options) {
   const Grouping classes = group_by_label("split_nodes", "labels", options.labels, count);
   const Ids class_of = group_of_each(classes);
   const Ids order = random_order(count);
-  // Each class takes what is due to the classes so far, less what those took, so no rounding adds up.
+  // A class's quota is the share of all the classes so far, less the earlier quotas, so rounding does not accumulate.
   const Index tests = share(fractions.test, count), validations = share(fractions.validation, count);
   const auto due = [](Index total, Index part, Index whole) {
     return whole == 0 ? 0 : static_cast<Index>(__int128_t{total} * part / whole);

@@ -40,7 +40,7 @@ inline void check_alike_sides(const char* layer, const Graph& graph, const NodeP
   check_sides(layer, graph, x, x.source.size(1), x.source.size(1));
 }
 
-// `x` in the dtype in which it meets `weight`. Integers must not be added up in their own, where they could wrap.
+// `x`, promoted to its common dtype with `weight`, so that integer features are aggregated as floats.
 inline GpuArray promoted(const char* layer, const GpuArray& x, const GpuArray& weight) {
   raw::check_same_device(layer, x, weight);
   return x.to(promote_types(x.dtype(), weight.dtype()));
@@ -55,8 +55,8 @@ inline GpuArray checked_edge_weights(const char* layer, const Graph& graph, cons
   return promoted(layer, edge_weights, weight);
 }
 
-// aggregation(x) * weight^T, for an aggregation that is linear, so that the product may as well come first. It does if
-// that is less work: narrower rows save on each edge, but a sampled block has many more sources than targets.
+// aggregation(x) * weight^T, for an aggregation that is linear, so that the two steps commute. The product comes first
+// if that is less work: narrower rows save on each edge, but a sampled block has many more sources than targets.
 template <class Aggregation>
 GpuArray aggregated_product(const Graph& graph, const GpuArray& x, const GpuArray& weight,
                             const Aggregation& aggregation) {
@@ -71,7 +71,7 @@ GpuArray aggregated_product(const Graph& graph, const GpuArray& x, const GpuArra
   return matmul(aggregation(x), transpose(weight));
 }
 
-// make(), which depends on the graph and the key alone. Each caller's last result is kept for as long as the graph.
+// Memoises make(), which depends on the graph and the key alone. The graph keeps each call site's last result.
 template <class Key, class Make>
 auto remembered(const Graph& graph, const Key& key, const Make& make) {
   struct Slot {

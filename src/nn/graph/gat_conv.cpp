@@ -54,7 +54,7 @@ Attended GATConv::attend_in_heads(const Call& call) const {
           call.wants_attention ? attention_weights(graph, inputs, settings) : GpuArray()};
 }
 
-// lin_l or lin_r.
+// The linear layer of the sources (lin_l) or of the targets (lin_r).
 struct GATv2Conv::Side : Module {
   Side(Index in, Index out, bool has_bias) : weight(add_parameter("weight", glorot_uniform({out, in}))) {
     if (has_bias) bias = add_parameter("bias", fan_in_uniform({out}, in));

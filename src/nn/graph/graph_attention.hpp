@@ -19,7 +19,7 @@ struct GraphAttention::Call {
   DropoutMask dropout;
   bool wants_attention;
 
-  // From a row for each edge of `given` to one for each of `attended`, which has self loops. A loop gets `fill`, or
+  // Maps rows for the edges of `given` to rows for those of `attended`, which has self loops. A loop gets `fill`, or
   // else the mean of its node's other incoming rows.
   GpuArray with_loop_rows(const GpuArray& rows, const std::optional<GpuArray>& fill) const;
 };

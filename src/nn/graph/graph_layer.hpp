@@ -21,8 +21,8 @@ struct Projection : Module {
 void check_features(const char* layer, const char* what, const GpuArray& x, Index rows,
                     std::optional<Index> width = std::nullopt);
 
-// Both sides from `x` alone, which has a row for each source: the targets are then the first sources. On a graph with
-// as many targets as sources, both sides are `x` itself.
+// Both sides from `x` alone, which has a row for each source: the targets are then the first sources. If the graph is
+// not bipartite, both sides are `x` itself. A bipartite graph needs more sources than targets, or it is a ShapeError.
 NodePair both_sides(const char* layer, const Graph& graph, const GpuArray& x,
                     std::optional<Index> width = std::nullopt);
 

@@ -45,7 +45,7 @@ void check_graph_ids(const GpuArray& graph_of_node, Index nodes, Index num_graph
 
 GraphValues GraphNetwork::operator()(const Graph& graph, const GraphValues& values) const {
   const Device device = first_present(values).device();
-  // Unlike zeros, these are known to be in range without a wait for the GPU.
+  // Unlike those of zeros(), the ids of arange are known to be in range without a wait for the GPU.
   return (*this)(graph, values, broadcast_to(arange(1, DType::int64, device), {graph.num_sources()}), 1);
 }
 

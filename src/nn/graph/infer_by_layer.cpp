@@ -56,14 +56,14 @@ GpuArray probe_nodes(Index count) {
   return array(nodes, Device::cpu());
 }
 
-// The tolerance leaves room for products that round otherwise at another size.
+// The tolerance leaves room for matrix products that round differently at another batch size.
 void check_same_rows(Index layer, const GpuArray& in_batches, const GpuArray& alone) {
   if (alone.shape() == in_batches.shape()) {
     const auto finite = [](const GpuArray& x) { return where(isfinite(x), x.to(DType::float64), 0); };
     const GpuArray expected = finite(in_batches), found = finite(alone.to(Device::cpu()));
     if (found.size() == 0) return;
-    const GpuArray room = 1e-4 + 1e-5 * max(abs(expected)) + 1e-2 * (max(expected) - min(expected));
-    if (allclose(found, expected, 0, room.item<double>())) return;
+    const GpuArray tolerance = 1e-4 + 1e-5 * max(abs(expected)) + 1e-2 * (max(expected) - min(expected));
+    if (allclose(found, expected, 0, tolerance.item<double>())) return;
   }
   fail<ValueError>(
       "{}: what layer {} gives for a node is random, or depends on the other nodes of its batch, as under a norm "

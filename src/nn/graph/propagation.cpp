@@ -23,7 +23,7 @@ GpuArray with_loop_weights(const Graph& graph, const GpuArray& weights, double n
   return gather(vcat({weights, full({1}, new_loop, weights.dtype(), weights.device())}), origins);
 }
 
-// A degree of 0 gives 0, with a gradient of 0.
+// D^-1/2, as a column. A degree of 0 gives 0, with a gradient of 0.
 GpuArray scales_of(const GpuArray& degrees) {
   const GpuArray is_zero = degrees == 0;
   return unsqueeze(where(is_zero, 0, rsqrt(where(is_zero, 1, degrees))), 1);

@@ -10,7 +10,7 @@ namespace weft {
 // is quicker than fetching a weight for each edge.
 class detail::Propagation {
  public:
-  // It works on the device and in the dtype of `x`. `layer` names the caller in errors.
+  // The factors take the device and the dtype of `x`. `layer` names the caller in errors.
   Propagation(const char* layer, const Graph& graph, const GpuArray* edge_weights, const nn::GCNOptions& options,
               const GpuArray& x);
 

@@ -30,7 +30,7 @@ Groups group_edges(const Graph& graph, const GpuArray& edge_types, Index relatio
           gather(targets, groups.indices), bincount(gather(types, groups.indices), relations).to_vector<Index>()};
 }
 
-// Holding the types keeps their storage from being written or reused. Someone else's memory may change regardless.
+// Holding the types keeps their storage from being written or reused. Wrapped memory can change, so it never matches.
 struct GroupsKey {
   GpuArray types;
   Index relations;
@@ -76,11 +76,12 @@ GpuArray group_products(const std::vector<Index>& sizes, const GpuArray& rows, c
 }
 
 // For sources without features: each edge takes its source's row of its relation's matrix.
-GpuArray looked_up(const Graph& graph, const GpuArray& ids, const GpuArray& edge_types, const GpuArray& matrices) {
+GpuArray embedding_messages(const Graph& graph, const GpuArray& ids, const GpuArray& edge_types,
+                            const GpuArray& matrices) {
   if (matrices.size(1) > 1) fail<ValueError>("{}: a layer with num_blocks needs features, not node ids", rgcn_name);
-  const auto here = [&](const GpuArray& index) { return index.to(matrices.device()).to(DType::int64); };
-  const GpuArray source_ids = gather(here(ids), graph.to(matrices.device()).sources());
-  return gather(flatten(matrices, 0, 2), here(edge_types) * matrices.size(2) + source_ids);
+  const auto as_index = [&](const GpuArray& index) { return index.to(matrices.device()).to(DType::int64); };
+  const GpuArray source_ids = gather(as_index(ids), graph.to(matrices.device()).sources());
+  return gather(flatten(matrices, 0, 2), as_index(edge_types) * matrices.size(2) + source_ids);
 }
 
 // For each target, the sum over the relations of its reduced messages.
@@ -91,12 +92,12 @@ GpuArray over_groups(const Graph& graph, const GpuArray& x, const GpuArray& edge
       remembered(graph, GroupsKey{edge_types, relations}, [&] { return group_edges(graph, edge_types, relations); });
   const GpuArray of_groups =
       holds_ids(x)
-          ? aggregate_edges(groups.graph, looked_up(graph, x, edge_types, matrices), reduce)
+          ? aggregate_edges(groups.graph, embedding_messages(graph, x, edge_types, matrices), reduce)
           : group_products(groups.sizes, aggregate(groups.graph, promoted(rgcn_name, x, matrices), reduce), matrices);
   return scatter(of_groups, groups.targets, graph.num_targets());
 }
 
-// The same for types that vary by the slices of a vmap, where every pair of a relation and a target is a group.
+// over_groups for edge types that vary by vmap slice. Every pair of a relation and a target is then a group.
 GpuArray over_all_pairs(const Graph& graph, const GpuArray& x, const GpuArray& edge_types, const GpuArray& matrices,
                         Reduce reduce) {
   const Graph local = graph.to(matrices.device());
@@ -104,7 +105,7 @@ GpuArray over_all_pairs(const Graph& graph, const GpuArray& x, const GpuArray& e
   const GpuArray pairs = edge_types.to(matrices.device()).to(DType::int64) * targets + local.targets();
   const auto reduced = [&](const GpuArray& messages) { return scatter(messages, pairs, relations * targets, reduce); };
   const GpuArray of_pairs =
-      holds_ids(x) ? reduced(looked_up(graph, x, edge_types, matrices))
+      holds_ids(x) ? reduced(embedding_messages(graph, x, edge_types, matrices))
                    : group_products(std::vector(relations, targets),
                                     reduced(gather(promoted(rgcn_name, x, matrices), local.sources())), matrices);
   return sum(reshape(of_pairs, {relations, targets, of_pairs.size(1)}), 0);
@@ -133,7 +134,7 @@ RGCNConv::RGCNConv(Index in, Index out, Index num_relations, const RGCNOptions& 
   if (options.bias) bias_ = add_parameter("bias", zeros({out}));
 }
 
-// As (relations, blocks, rows, columns). A full matrix is one block.
+// The result is (relations, blocks, rows, columns). A full matrix is one block.
 GpuArray RGCNConv::relation_matrices() const {
   GpuArray weight = *weight_;
   if (options_.num_blocks > 0) return weight;

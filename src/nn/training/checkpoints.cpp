@@ -26,7 +26,7 @@ constexpr Index version = 1;
 std::string optimizer_key(std::size_t position) { return fmt::format("optimizer.{}", position); }
 std::string optimizer_prefix(std::size_t position) { return optimizer_key(position) + '.'; }
 
-// Under the model's names for them, moments find their parameters in whatever order an optimiser lists those.
+// The model's names for an optimiser's parameters. State is saved by name, so their order does not matter.
 std::vector<std::string> parameter_names(const char* op, const Module& model, const Optimizer* optimizer) {
   if (optimizer == nullptr) fail<ValueError>("{}: an optimiser is null", op);
   std::unordered_map<const GpuArray*, std::string> known;
@@ -68,7 +68,7 @@ void check_kind(const std::string& context, const Metadata& metadata, std::size_
   }
 }
 
-// A file need not name the options.
+// A file that does not name the options passes.
 void check_options(const std::string& context, const Metadata& metadata, std::size_t position,
                    const std::string& given) {
   const auto entry = metadata.find(optimizer_prefix(position) + "options");
@@ -79,7 +79,7 @@ void check_options(const std::string& context, const Metadata& metadata, std::si
       context, position, entry->second, given);
 }
 
-// docs/checkpoints.md says what it covers.
+// docs/checkpoints.md says what the checksum covers.
 std::string checksum_of(const Metadata& metadata, const Fields& arrays) {
   uLong crc = 0;
   const auto add = [&](const void* bytes, std::size_t count) {
@@ -147,7 +147,8 @@ Fields load_checkpoint(const std::string& path, Module& model, const std::vector
   Fields extra = take_under("extra.", saved);
   if (!saved.empty()) fail<FormatError>("{}: a checkpoint has no place for {}", file.context(), quoted_names(saved));
 
-  // Only the model is loaded directly, last of all that can fail. It is checked first, as the likelier mismatch.
+  // Optimisers are loaded into copies, and the model in place once nothing else can fail. The model is checked first,
+  // as the likelier mismatch.
   ExpectedShapes expected;
   for (const auto& [name, value] : model.state()) expected.emplace_back(name, value.shape());
   check_state(file.context() + ": it does not match the model, which is unchanged:", expected, model_state);

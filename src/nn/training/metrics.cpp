@@ -15,7 +15,7 @@ namespace {
 
 using Classes = std::vector<Index>;
 
-constexpr Index any_number = Index{1} << 53;  // doubles hold every class below it
+constexpr Index no_class_limit = Index{1} << 53;  // labels are read as doubles, which are exact below this
 
 Classes read_classes(const char* op, const char* what, const GpuArray& array, Index classes) {
   const auto values = raw::detached(array).to_vector<double>();
@@ -26,7 +26,7 @@ Classes read_classes(const char* op, const char* what, const GpuArray& array, In
     }
     if (values[i] < 0 || values[i] >= static_cast<double>(classes)) {
       fail<IndexError>("{}: {} {} at position {} is out of range{}", op, what, values[i], i,
-                       classes == any_number ? "" : fmt::format(" for {} classes", classes));
+                       classes == no_class_limit ? "" : fmt::format(" for {} classes", classes));
     }
     whole[i] = static_cast<Index>(values[i]);
   }
@@ -59,18 +59,18 @@ Outcomes read_outcomes(const char* op, const GpuArray& prediction, const GpuArra
   return {argmax(prediction, last).to_vector<Index>(), read_classes(op, "label", labels, prediction.size(last))};
 }
 
-// Such scores predict nothing, though argmax would take the NaN for the largest.
+// Scores with a NaN predict nothing, though argmax would take the NaN for the largest.
 bool has_nan(const GpuArray& prediction) {
   return is_floating(prediction.dtype()) && sum(isnan(prediction)).item<Index>() > 0;
 }
 
-struct Tally {
-  Index hits = 0, errors = 0;
+struct ClassCounts {
+  Index hits = 0, errors = 0;  // true positives; false positives plus false negatives
   double f1() const { return hits == 0 ? 0 : 2 * static_cast<double>(hits) / static_cast<double>(2 * hits + errors); }
 };
 
-std::map<Index, Tally> tally_classes(const Outcomes& outcomes) {
-  std::map<Index, Tally> tallies;
+std::map<Index, ClassCounts> tally_classes(const Outcomes& outcomes) {
+  std::map<Index, ClassCounts> tallies;
   for (std::size_t i = 0; i < outcomes.actual.size(); ++i) {
     if (outcomes.predicted[i] == outcomes.actual[i]) {
       ++tallies[outcomes.actual[i]].hits;
@@ -82,11 +82,11 @@ std::map<Index, Tally> tally_classes(const Outcomes& outcomes) {
   return tallies;
 }
 
-// For rows that say, by 0 or 1, which of `classes` classes a sample has.
-std::map<Index, Tally> tally_columns(const Outcomes& outcomes, Index classes) {
-  std::map<Index, Tally> tallies;
+// The counts for multi-label rows, which hold a 0 or a 1 for each of `classes` classes.
+std::map<Index, ClassCounts> tally_columns(const Outcomes& outcomes, Index classes) {
+  std::map<Index, ClassCounts> tallies;
   for (Index i = 0; i < std::ssize(outcomes.actual); ++i) {
-    Tally& tally = tallies[i % classes];
+    ClassCounts& tally = tallies[i % classes];
     tally.hits += outcomes.predicted[i] * outcomes.actual[i];
     tally.errors += outcomes.predicted[i] != outcomes.actual[i];
   }
@@ -96,7 +96,7 @@ std::map<Index, Tally> tally_columns(const Outcomes& outcomes, Index classes) {
 }  // namespace
 
 double accuracy(const GpuArray& prediction, const GpuArray& labels) {
-  const Outcomes outcomes = read_outcomes("accuracy", prediction, labels, any_number);
+  const Outcomes outcomes = read_outcomes("accuracy", prediction, labels, no_class_limit);
   if (has_nan(prediction)) return std::nan("");
   Index right = 0;
   for (Index i = 0; i < labels.size(); ++i) right += outcomes.predicted[i] == outcomes.actual[i];
@@ -107,7 +107,8 @@ double f1_score(const GpuArray& prediction, const GpuArray& labels, Average aver
   const bool is_binary = average == Average::binary;
   const bool has_columns = prediction.shape() == labels.shape() && labels.ndim() >= 2 && labels.size(-1) > 1;
   const bool multi_label = has_columns && prediction.dtype() == DType::boolean;
-  const Outcomes outcomes = read_outcomes("f1_score", prediction, labels, is_binary || multi_label ? 2 : any_number);
+  const Outcomes outcomes =
+      read_outcomes("f1_score", prediction, labels, is_binary || multi_label ? 2 : no_class_limit);
   if (has_nan(prediction)) return std::nan("");
   if (is_binary) return tally_classes(outcomes)[1].f1();
   const auto is_0_or_1 = [](const Classes& all) {
@@ -120,7 +121,7 @@ double f1_score(const GpuArray& prediction, const GpuArray& labels, Average aver
         prediction.dtype());
   }
   const auto tallies = multi_label ? tally_columns(outcomes, labels.size(-1)) : tally_classes(outcomes);
-  Tally pooled;
+  ClassCounts pooled;
   double total = 0;
   for (const auto& [label, tally] : tallies) {
     pooled = {pooled.hits + tally.hits, pooled.errors + tally.errors};

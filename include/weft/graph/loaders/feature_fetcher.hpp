@@ -35,7 +35,7 @@ class FeatureFetcher {
   FetchOptions options_;
 };
 
-/// A FeatureFetcher with types. It reads a name for each type that has it.
+/// A FeatureFetcher for a HeteroGraph. It reads a name for each type that has it.
 class HeteroFeatureFetcher {
  public:
   /// KeyError if no type has a name, or if the store has it for a type that the graph lacks.

@@ -61,8 +61,8 @@ class FeatureStore {
   void add(const FeatureKey& key, const GpuArray& rows);
   /// A store would hold a snapshot that never trains. Gather a parameter's rows in the model, as Embedding does.
   void add(const FeatureKey& key, const Parameter& rows) = delete;
-  /// The same for a .npy file, which is mapped into memory. Its rows are converted as load_npy would convert them.
-  /// A file that is cut short is a FormatError.
+  /// Adds or replaces a feature from a .npy file, which is mapped into memory. Rows are converted as by load_npy.
+  /// A truncated file is a FormatError, and one that is written to later is an IoError at the next read.
   void add_file(const FeatureKey& key, const std::string& npy_path);
 
   /// As `gather`, on the device that holds the feature: the CPU for a file. An id out of range is an IndexError.
@@ -70,9 +70,9 @@ class FeatureStore {
 
   /// Whether the key was added, with this very kind and type.
   bool contains(const FeatureKey& key) const;
-  /// All of them, in ascending order.
+  /// All the keys, in ascending order.
   std::vector<FeatureKey> keys() const;
-  /// That of the whole feature.
+  /// The shape of the whole feature.
   Shape shape(const FeatureKey& key) const;
 
  private:

@@ -47,7 +47,7 @@ struct CopyTo {
 
 /// The options of the stages: see SamplerOptions, FetchOptions and SeedBatchOptions.
 struct NeighborLoaderOptions {
-  /// The first hop from the seeds first. -1 takes every neighbour.
+  /// The edges to draw for each target in each hop, starting at the seeds. -1 takes every neighbour.
   std::vector<Index> fanouts = {};
   /// Seeds in a batch.
   Index batch_size = 1024;
@@ -87,7 +87,7 @@ class NeighborLoader : public Pipeline<MiniBatch> {
                  const NeighborLoaderOptions& options);
 };
 
-/// The same with types. Features come from the store alone: FeatureStore(graph) holds the graph's own.
+/// A NeighborLoader for a HeteroGraph. Features come from the store alone: FeatureStore(graph) holds the graph's own.
 class HeteroNeighborLoader : public Pipeline<HeteroMiniBatch> {
  public:
   /// `seeds` is a vector of ids of nodes of this type.

@@ -14,7 +14,7 @@ struct GraphBatch {
   FeaturedGraph data;
   /// Which graph each node and each edge is in: int64, on the graph's device. The first is PyG's `batch`.
   GpuArray graph_of_node, graph_of_edge;
-  /// It counts those without nodes too.
+  /// The number of graphs, including any without nodes.
   Index num_graphs = 0;
   /// Each graph's position in the collection that it came from.
   GpuArray graph_ids = {};
@@ -24,8 +24,8 @@ struct GraphBatch {
 /// device and the shape of a row; otherwise the error names the graph and the field.
 GraphBatch batch_graphs(const std::vector<FeaturedGraph>& graphs);
 
-/// The reverse. It goes by `graph_of_node`, which need not be sorted, so the batch's edges and fields may have been
-/// replaced. ValueError for an edge from one graph to another.
+/// Undoes batch_graphs. It goes by `graph_of_node`, which need not be sorted, so the batch's edges and fields may have
+/// been replaced. ValueError for an edge from one graph to another.
 std::vector<FeaturedGraph> unbatch_graphs(const GraphBatch& batch);
 
 }  // namespace weft

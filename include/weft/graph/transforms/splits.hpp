@@ -1,4 +1,4 @@
-// Held-out nodes and edges, and pairs that are no edges. All draw from this thread's random stream, the same on every
+// Held-out nodes and edges, and pairs that are not edges. All draw from this thread's random stream, the same on every
 // device, and give their ids on the graph's device.
 #pragma once
 
@@ -38,8 +38,8 @@ NodeSplit split_nodes(const Graph& graph, const NodeSplitOptions& options = {});
 struct EdgeSplitOptions {
   /// Fractions of the links, rounded down. The rest are for training.
   double validation = 0.1, test = 0.2;
-  /// A link is all the edges from one node to another and, if this holds, their reverses too. Unlike elsewhere it is
-  /// the default, so that a held-out link never leaks through a repeated or a reverse edge.
+  /// A link is all the edges from one node to another and, if this holds, their reverses too. The default is true,
+  /// unlike elsewhere, so that a held-out link never leaks through a repeated or a reverse edge.
   bool undirected = true;
   /// Negative pairs for each positive one, rounded down. A graph that has too few shares them out in proportion.
   double negative_ratio = 1;

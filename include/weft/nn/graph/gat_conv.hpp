@@ -15,11 +15,11 @@ struct GATOptions {
   Index heads = 1;
   /// Join the heads' outputs; otherwise average them.
   bool concat = true;
-  /// Of the leaky_relu in the scores.
+  /// The slope of the leaky_relu in the scores.
   double negative_slope = 0.2;
   /// The probability of dropping an attention weight while training.
   double dropout = 0.0;
-  /// Attend as if each node had exactly one self loop.
+  /// Attend as if each node had exactly one self loop. A NodePair between two kinds of node is then a ValueError.
   bool add_self_loops = true;
   /// The width of the edge features, which every call must then give.
   Index edge_dim = 0;
@@ -64,7 +64,7 @@ class GraphAttention : public Module {
 
   /// Whether there is an edge_dim. Chain asks this.
   bool takes_edge_features() const { return options_.edge_dim > 0; }
-  /// If so, HeteroConv refuses the layer between two node types.
+  /// The option add_self_loops. HeteroConv refuses such a layer between two node types.
   bool adds_self_loops() const { return options_.add_self_loops; }
 
  private:
@@ -75,7 +75,7 @@ class GraphAttention : public Module {
   GraphAttention(const char* name, Index in, Index out_per_head, const GATOptions& options);
   const GATOptions& options() const { return options_; }
   Index target_in() const { return options_.target_in > 0 ? options_.target_in : in_; }
-  // These register what the options ask for, where PyG has it in the order of the parameters.
+  // These two register the optional parameters. Subclasses call them where those come in PyG's order.
   void add_bias();
   void add_last_weights();
   // x * weight^T, as (rows, heads, width).

@@ -29,7 +29,7 @@ class GatedGraphConv : public Module {
   GpuArray operator()(const Graph& graph, const GpuArray& x) const;
   GpuArray operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights) const;
 
-  /// So a Chain hands it a vector of edge weights.
+  /// Tells a Chain to hand this layer a vector of edge weights.
   bool takes_edge_weights() const { return true; }
 
  private:

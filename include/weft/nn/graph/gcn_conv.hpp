@@ -17,7 +17,7 @@ struct GCNOptions {
   /// An added self loop weighs 2 rather than 1. As in PyG, this holds only in calls that give edge weights.
   bool improved = false;
   /// Convolve as if each node had exactly one self loop. A node with loops of its own keeps the last one's weight.
-  /// It follows `normalize` unless given, and cannot be had without it.
+  /// The default is the value of `normalize`, and true without `normalize` is a ValueError.
   std::optional<bool> add_self_loops = {};
   /// Divide each edge's weight by the square roots of the weighted in-degrees of its two ends.
   bool normalize = true;
@@ -28,7 +28,7 @@ struct GCNOptions {
 /// Graph convolution (Kipf and Welling, 2017), with the numbers and the weight names of PyG's GCNConv: bias and
 /// lin.weight.
 ///
-/// Normalising needs every source's degree, so a graph with more sources than targets, or fewer, is a ValueError.
+/// Normalising needs every source's degree, so with `normalize` a bipartite graph is a ValueError.
 class GCNConv : public Module {
  public:
   /// `in` and `out` are the widths of the features, each at least 1.
@@ -39,7 +39,7 @@ class GCNConv : public Module {
   /// With a weight for each edge. ValueError if they make a degree negative; to find out, it waits for the GPU.
   GpuArray operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights) const;
 
-  /// So a Chain hands it a vector of edge weights.
+  /// Tells a Chain to hand this layer a vector of edge weights.
   bool takes_edge_weights() const { return true; }
 
  private:

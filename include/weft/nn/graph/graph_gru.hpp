@@ -29,7 +29,7 @@ class GraphGRU : public Module {
   /// With a weight for each edge, from a state of zeros.
   GpuArray operator()(const Graph& graph, const GpuArray& x, const GpuArray& edge_weights) const;
 
-  /// So a Chain hands it a vector of edge weights.
+  /// Tells a Chain to hand this layer a vector of edge weights.
   bool takes_edge_weights() const { return true; }
 
  private:

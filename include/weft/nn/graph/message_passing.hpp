@@ -24,7 +24,7 @@ class EdgeEnds {
   NodePair x_;
 };
 
-/// Gives a row for each edge. Edge features are in that order already, so it captures those that it needs.
+/// Gives a row for each edge. Edge features are in edge order already, so the function can capture them.
 using MessageFunction = std::function<GpuArray(const EdgeEnds& edges)>;
 /// Gives the targets' new features, from their aggregated messages and their present features.
 using UpdateFunction = std::function<GpuArray(const GpuArray& messages, const GpuArray& x)>;

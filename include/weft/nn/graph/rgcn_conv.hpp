@@ -15,7 +15,7 @@ struct RGCNOptions {
   Index num_bases = 0;
   /// If not 0, each relation's matrix is block-diagonal. It must divide `in` and `out`, and excludes num_bases.
   Index num_blocks = 0;
-  /// Within one relation. The relations are added up.
+  /// How a target's messages of one relation become one row. The relations are then added up.
   Reduce aggregate = Reduce::mean;
   /// Add a linear function of the target's own features.
   bool root_weight = true;

@@ -21,7 +21,7 @@ struct TransformerConvOptions {
   double dropout = 0.0;
   /// The width of the edge features, which every call must then give. They are added to keys and values.
   Index edge_dim = 0;
-  /// Whether lin_key, lin_query, lin_value and lin_skip have one.
+  /// Whether lin_key, lin_query, lin_value and lin_skip have a bias.
   bool bias = true;
   /// Whether the target has a term of its own. Without one, lin_skip is kept but unused, and there is no gate.
   bool root_weight = true;

@@ -19,8 +19,9 @@ void save_checkpoint(const std::string& path, const Module& model, const std::ve
                      const Fields& extra = {});
 
 /// Restores all three, and returns the extra fields on the default device. A mismatch changes nothing, and is reported
-/// as by Module::load_state; another kind of optimiser is a KeyError. FormatError for a file that is no checkpoint, or
-/// is of a newer version. With an empty list of optimisers, those in the file are passed over.
+/// as by Module::load_state; another kind of optimiser is a KeyError, and one with other options a ValueError.
+/// FormatError for a file that is not a checkpoint, fails its checksum or is of a newer version. With an empty list of
+/// optimisers, those in the file are skipped.
 Fields load_checkpoint(const std::string& path, Module& model, Optimizer& optimizer);
 Fields load_checkpoint(const std::string& path, Module& model, const std::vector<Optimizer*>& optimizers);
 

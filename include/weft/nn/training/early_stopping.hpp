@@ -26,7 +26,7 @@ class EarlyStopping {
   /// Loads the best state into the model. ValueError if there has been no score but NaN.
   void restore(Module& model) const;
 
-  /// NaN until there is one.
+  /// NaN until a score that is not NaN has been noted.
   double best_score() const { return best_score_; }
   /// The number of scores that came before the best.
   Index best_epoch() const { return best_epoch_; }

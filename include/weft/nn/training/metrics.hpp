@@ -23,7 +23,7 @@ enum class Average {
   micro
 };
 
-/// 2 * hits / (2 * hits + false alarms + misses), or 0 if there is none of the three.
+/// 2 TP / (2 TP + FP + FN), in true positives, false positives and false negatives; 0 if all three are 0.
 /// A boolean prediction with two or more axes is multi-label: its last axis says which classes a sample has.
 /// Integer matrices of only 0 and 1 could mean either, so their macro or micro average is a ValueError.
 double f1_score(const GpuArray& prediction, const GpuArray& labels, Average average = Average::binary);
