@@ -15,7 +15,7 @@ namespace weft {
 class Profile;
 namespace detail {
 class OpCall;
-struct ShardTally;
+struct ShardProgress;
 }  // namespace detail
 }  // namespace weft
 #pragma GCC visibility pop
@@ -65,7 +65,7 @@ struct ThreadContext {
   int composed_scopes = 0, evaluating_scopes = 0;
   std::vector<std::shared_ptr<Substitution>> substitutions;
   std::vector<BufferOverlay*> buffer_overlays;
-  std::vector<std::weak_ptr<detail::ShardTally>> tallies;
+  std::vector<std::weak_ptr<detail::ShardProgress>> shards;
 };
 
 // The destructors of statics run after those of the main thread's variables, and may still use Weft. They get a new

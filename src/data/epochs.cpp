@@ -33,29 +33,29 @@ Index count_groups(Index count, Index size, bool whole_only) {
   return count / size + (!whole_only && count % size > 0);
 }
 
-// The tallies of the sharded passes that this thread is in, with the innermost last.
-std::vector<std::weak_ptr<ShardTally>>& open_tallies() {
-  auto& tallies = thread_context().tallies;
-  std::erase_if(tallies, [](const auto& tally) { return tally.expired(); });
-  return tallies;
+// The progress of the sharded passes that this thread is in, with the innermost last.
+std::vector<std::weak_ptr<ShardProgress>>& open_shards() {
+  auto& shards = thread_context().shards;
+  std::erase_if(shards, [](const auto& shard) { return shard.expired(); });
+  return shards;
 }
 
 }  // namespace
 
 std::uint64_t Epoch::batch_seed(Index step) const { return seed_from({seed, static_cast<std::uint64_t>(step)}); }
 
-void ShardTally::count_batch() {
+void ShardProgress::count_batch() {
   const Index batch = std::min(batch_size, remaining);
   remaining -= batch;
   items = std::exchange(claimed, false) ? batch : items + batch;
 }
 
 std::optional<Index> claim_sharded_items() {
-  const auto& tallies = open_tallies();
-  const auto tally = tallies.empty() ? nullptr : tallies.back().lock();
-  if (tally == nullptr) return std::nullopt;
-  tally->claimed = true;
-  return tally->items;
+  const auto& shards = open_shards();
+  const auto shard = shards.empty() ? nullptr : shards.back().lock();
+  if (shard == nullptr) return std::nullopt;
+  shard->claimed = true;
+  return shard->items;
 }
 
 struct Epochs::Counter {
@@ -123,11 +123,11 @@ Epoch Epochs::next() {
 
 Index Epochs::next_number() const { return next_->number; }
 
-std::shared_ptr<ShardTally> Epochs::tally(const Epoch& epoch) const {
+std::shared_ptr<ShardProgress> Epochs::shard_progress(const Epoch& epoch) const {
   if (plan_.options.shard.ranks == 1) return nullptr;
-  auto tally = std::make_shared<ShardTally>(ShardTally{epoch.batch_size, std::ssize(epoch.order)});
-  open_tallies().push_back(tally);
-  return tally;
+  auto shard = std::make_shared<ShardProgress>(ShardProgress{epoch.batch_size, std::ssize(epoch.order)});
+  open_shards().push_back(shard);
+  return shard;
 }
 
 void Epochs::set_next_number(Index number) {

@@ -44,7 +44,7 @@ std::vector<std::set<std::size_t>> runs_of(const Curve& curve, bool log_y) {
 }
 
 struct CurveBounds {
-  Span x, y;
+  Interval x, y;
   bool x_is_whole = true;
   Index left_out = 0;
 };
@@ -119,7 +119,7 @@ void draw_curves(Canvas& canvas, const std::vector<Curve>& curves, const CurvePl
   }
   canvas.legend(legend);
   if (found.left_out > 0) {
-    canvas.note(fmt::format("{} left out: not finite{}", counted(found.left_out, "point"),
+    canvas.note(fmt::format("{} left out: not finite{}", pluralize(found.left_out, "point"),
                             options.log_y ? " or not positive" : ""));
   }
 }
@@ -135,7 +135,7 @@ Svg plot_curves(const std::vector<Curve>& curves, const CurvePlotOptions& option
   }
   drawing::Canvas canvas(options.title);
   drawing::draw_curves(canvas, curves, options);
-  return canvas.finish("a plot of " + drawing::counted(std::ssize(curves), "curve"));
+  return canvas.finish("a plot of " + drawing::pluralize(std::ssize(curves), "curve"));
 }
 
 }  // namespace weft

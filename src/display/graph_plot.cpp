@@ -56,7 +56,7 @@ std::vector<Point> pixel_positions(Canvas& canvas, const GpuArray& positions, In
     fail<ShapeError>("plot_graph: the positions must have shape ({}, 2), not {}", nodes, positions.shape());
   }
   const std::vector<double> values = positions.to_vector<double>();
-  Span x, y;
+  Interval x, y;
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (!std::isfinite(values[i])) {
       fail<ValueError>("plot_graph: a position must be finite, but node {} has {}", i / 2, values[i]);
@@ -162,7 +162,7 @@ Svg plot_graph(const Graph& graph, const GraphPlotOptions& options) {
       options.edge_weights ? weights_of(*options.edge_weights, graph.num_edges()) : std::vector<double>();
   if (!options.node_names.empty() && std::ssize(options.node_names) != small.nodes) {
     fail<ShapeError>("plot_graph: there are {} node names for {}", options.node_names.size(),
-                     counted(small.nodes, "node"));
+                     pluralize(small.nodes, "node"));
   }
   std::vector<std::string> names;
   double widest = 0;
@@ -188,7 +188,7 @@ Svg plot_graph(const Graph& graph, const GraphPlotOptions& options) {
   canvas.legend(legend_of(labels, options.label_names));
   canvas.legend(weight_legend);
   const std::string subject =
-      fmt::format("a graph of {} and {}", counted(small.nodes, "node"), counted(graph.num_edges(), "edge"));
+      fmt::format("a graph of {} and {}", pluralize(small.nodes, "node"), pluralize(graph.num_edges(), "edge"));
   if (small.nodes == 0) canvas.note(subject);
   return canvas.finish(subject);
 }

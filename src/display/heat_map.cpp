@@ -23,7 +23,7 @@ struct MapAxis {
   MapAxis(const char* kind, Index extent, const std::vector<std::string>& names)
       : extent(extent), block(std::max<Index>(1, (extent + most_cells - 1) / most_cells)), names(names) {
     if (!names.empty() && std::ssize(names) != extent) {
-      fail<ShapeError>("plot_heat_map: there are {} {} names for {}", names.size(), kind, counted(extent, kind));
+      fail<ShapeError>("plot_heat_map: there are {} {} names for {}", names.size(), kind, pluralize(extent, kind));
     }
   }
 
@@ -72,7 +72,8 @@ class ColourScale {
  public:
   static constexpr int shades = 65;
 
-  explicit ColourScale(Span span) : scale_(span), diverges_(span.low < 0 && span.low == -span.high) {}
+  explicit ColourScale(Interval interval)
+      : scale_(interval), diverges_(interval.low < 0 && interval.low == -interval.high) {}
 
   std::vector<Tick> ticks() const { return scale_.ticks(); }
   int shade(double value) const {
@@ -103,21 +104,22 @@ double end_above(double low, double highest) {
   return highest > low ? highest : std::min(low + std::max(1.0, std::abs(low)), std::numeric_limits<double>::max());
 }
 
-Span span_of(const std::vector<double>& values, const HeatMapOptions& options) {
+Interval interval_of(const std::vector<double>& values, const HeatMapOptions& options) {
   for (const std::optional<double>& end : {options.low, options.high}) {
     if (end && !std::isfinite(*end)) fail<ValueError>("plot_heat_map: low and high must be finite, not {}", *end);
   }
   if (options.low && options.high && *options.low >= *options.high) {
     fail<ValueError>("plot_heat_map: low must be below high, but they are {} and {}", *options.low, *options.high);
   }
-  Span span;
+  Interval interval;
   for (const double value : values) {
-    if (std::isfinite(value)) span.include(value);
+    if (std::isfinite(value)) interval.include(value);
   }
-  if (options.low) return {*options.low, options.high.value_or(end_above(*options.low, span.high))};
-  if (options.high) return {-end_above(-*options.high, -span.low), *options.high};
-  if (span.low < 0 && span.high > 0) return {std::min(span.low, -span.high), std::max(span.high, -span.low)};
-  return span;
+  if (options.low) return {*options.low, options.high.value_or(end_above(*options.low, interval.high))};
+  if (options.high) return {-end_above(-*options.high, -interval.low), *options.high};
+  if (interval.low < 0 && interval.high > 0)
+    return {std::min(interval.low, -interval.high), std::max(interval.high, -interval.low)};
+  return interval;
 }
 
 // One path for each colour, in units of a cell.
@@ -183,7 +185,7 @@ Svg plot_heat_map(const GpuArray& matrix, const HeatMapOptions& options) {
   const MapAxis rows("row", matrix.ndim() == 2 ? matrix.size(0) : 1, options.row_names);
   const MapAxis columns("column", matrix.ndim() > 0 ? matrix.size(-1) : 1, options.column_names);
   const std::vector<double> values = block_means(raw::reshape(matrix, {rows.extent, columns.extent}), rows, columns);
-  const ColourScale colours(span_of(values, options));
+  const ColourScale colours(interval_of(values, options));
   const std::string subject = fmt::format("a heat map of shape {}", matrix.shape());
   Canvas canvas(options.title);
   if (values.empty()) {
@@ -207,8 +209,8 @@ Svg plot_heat_map(const GpuArray& matrix, const HeatMapOptions& options) {
   draw_column_labels(canvas, plot, columns, band.bottom - plot.bottom);
   canvas.axis_labels(plot, rows.widest_label() + 6, options.x_label, options.y_label);
   if (rows.block * columns.block > 1) {
-    canvas.note(
-        fmt::format("a cell is the mean of {} and {}", counted(rows.block, "row"), counted(columns.block, "column")));
+    canvas.note(fmt::format("a cell is the mean of {} and {}", pluralize(rows.block, "row"),
+                            pluralize(columns.block, "column")));
   }
   if (!std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); })) {
     canvas.legend({{"not finite", grey}});

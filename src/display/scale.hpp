@@ -9,7 +9,7 @@
 namespace weft::drawing {
 
 // The least and the greatest of some finite values.
-struct Span {
+struct Interval {
   double low = std::numeric_limits<double>::infinity(), high = -low;
 
   bool empty() const { return low > high; }
@@ -28,8 +28,8 @@ enum class Spacing { linear, whole_numbers, logarithmic };
 
 class Scale {
  public:
-  // A span that is empty, or too narrow to divide, is widened. A logarithmic one is of positive values.
-  explicit Scale(Span span, Spacing spacing = Spacing::linear);
+  // An interval that is empty, or too narrow to divide, is widened. A logarithmic one is of positive values.
+  explicit Scale(Interval interval, Spacing spacing = Spacing::linear);
 
   // 0 at the low end and 1 at the high one.
   double fraction(double value) const;
@@ -38,10 +38,10 @@ class Scale {
 
  private:
   // Half of high - low, since the whole difference may overflow.
-  double half_width() const { return span_.high / 2 - span_.low / 2; }
+  double half_width() const { return interval_.high / 2 - interval_.low / 2; }
   std::vector<double> round_values() const;
 
-  Span span_;  // of the values' logarithms, if the spacing is logarithmic
+  Interval interval_;  // of the values' logarithms, if the spacing is logarithmic
   Spacing spacing_;
 };
 

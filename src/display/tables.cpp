@@ -142,19 +142,19 @@ Html to_html(const GpuArray& array) {
 Html to_html(const Fields& arrays) {
   std::vector<TextRow> rows{{"name", "dtype", "shape", "device"}};
   add_rows(rows, {}, arrays);
-  return listing(drawing::counted(std::ssize(arrays), "array"), rows);
+  return listing(drawing::pluralize(std::ssize(arrays), "array"), rows);
 }
 
 Html to_html(const FeaturedGraph& data) {
-  using drawing::counted;
+  using drawing::pluralize;
   std::vector<TextRow> rows{{"field of", "name", "dtype", "shape", "device"}};
   add_rows(rows, {"nodes"}, data.node_fields());
   add_rows(rows, {"edges"}, data.edge_fields());
   add_rows(rows, {"graph"}, data.graph_fields());
   const Index sources = data.graph().num_sources(), targets = data.graph().num_targets();
-  const std::string nodes =
-      sources == targets ? counted(sources, "node") : counted(sources, "source") + ", " + counted(targets, "target");
-  return listing(fmt::format("graph of {} and {}", nodes, counted(data.graph().num_edges(), "edge")), rows);
+  const std::string nodes = sources == targets ? pluralize(sources, "node")
+                                               : pluralize(sources, "source") + ", " + pluralize(targets, "target");
+  return listing(fmt::format("graph of {} and {}", nodes, pluralize(data.graph().num_edges(), "edge")), rows);
 }
 
 Html to_html(const nn::Module& module) {

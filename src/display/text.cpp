@@ -72,7 +72,7 @@ std::string rounded(double value, int digits) {
   return std::isnan(value) ? "nan" : fmt::format("{:.{}g}", value, digits);
 }
 
-std::string counted(Index count, const char* noun) {
+std::string pluralize(Index count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 

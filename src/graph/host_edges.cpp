@@ -63,7 +63,7 @@ Ids group_of_each(const Grouping& groups) {
   return group_of;
 }
 
-Ids counted(Index count) {
+Ids id_range(Index count) {
   Ids ids(count);
   std::iota(ids.begin(), ids.end(), 0);
   return ids;
@@ -98,7 +98,7 @@ Ids checked_node_labels(const char* op, const char* what, const GpuArray& ids, I
 Grouping group_by_label(const char* op, const char* what, const std::optional<GpuArray>& labels, Index count) {
   const Ids keys =
       labels ? checked_node_labels(op, what, *labels, count, std::numeric_limits<Index>::max()) : Ids(count);
-  Ids order = counted(count);
+  Ids order = id_range(count);
   if (labels) std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return keys[a] < keys[b]; });
   return runs(std::move(order), [&](Index node) { return keys[node]; });
 }

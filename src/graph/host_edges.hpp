@@ -42,7 +42,7 @@ Grouping group_by_pair(const Graph& graph, bool undirected);
 Ids group_of_each(const Grouping& groups);
 
 // 0, 1, ..., count - 1.
-Ids counted(Index count);
+Ids id_range(Index count);
 // The same, shuffled by this thread's random stream.
 Ids random_order(Index count);
 // values[positions[0]], values[positions[1]], ...

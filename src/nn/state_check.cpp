@@ -6,11 +6,11 @@
 
 namespace weft::nn {
 
-void put_under(const std::string& prefix, const Fields& part, Fields& whole) {
+void insert_with_prefix(const std::string& prefix, const Fields& part, Fields& whole) {
   for (const auto& [name, value] : part) whole[prefix + name] = value;
 }
 
-Fields take_under(const std::string& prefix, Fields& whole) {
+Fields extract_with_prefix(const std::string& prefix, Fields& whole) {
   Fields part;
   for (auto entry = whole.lower_bound(prefix); entry != whole.end() && entry->first.starts_with(prefix);) {
     part[entry->first.substr(prefix.size())] = std::move(entry->second);

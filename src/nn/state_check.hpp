@@ -10,9 +10,9 @@
 namespace weft::nn {
 
 // Adds the entries of `part` to `whole`, with the prefix before their names.
-void put_under(const std::string& prefix, const Fields& part, Fields& whole);
+void insert_with_prefix(const std::string& prefix, const Fields& part, Fields& whole);
 // Removes the entries that have the prefix from `whole`, and returns them without it.
-Fields take_under(const std::string& prefix, Fields& whole);
+Fields extract_with_prefix(const std::string& prefix, Fields& whole);
 
 using ExpectedShapes = std::vector<std::pair<std::string, Shape>>;
 

@@ -53,7 +53,7 @@ struct Epoch {
 };
 
 // Counts the items that a pass over a shard has yielded. That count is the rank's weight in average_gradients.
-struct ShardTally {
+struct ShardProgress {
   Index batch_size, remaining;
   Index items = 0;
   bool claimed = false;
@@ -82,7 +82,7 @@ class Epochs {
   Index next_number() const;
   void set_next_number(Index number);
   // Null unless there are several ranks.
-  std::shared_ptr<ShardTally> tally(const Epoch& epoch) const;
+  std::shared_ptr<ShardProgress> shard_progress(const Epoch& epoch) const;
 
  private:
   struct Counter;
@@ -132,7 +132,7 @@ class Loader {
       item_.reset();
       if (progress_ != nullptr && progress_->step < progress_->steps) {
         item_ = std::make_shared<Item>(progress_->pass(progress_->step++));
-        if (progress_->tally != nullptr) progress_->tally->count_batch();
+        if (progress_->shard != nullptr) progress_->shard->count_batch();
       } else {
         progress_.reset();
       }
@@ -153,7 +153,7 @@ class Loader {
     struct Progress {
       Pass pass;
       Index step, steps;
-      std::shared_ptr<detail::ShardTally> tally;
+      std::shared_ptr<detail::ShardProgress> shard;
     };
     std::shared_ptr<Progress> progress_;
     std::shared_ptr<const Item> item_;
@@ -172,9 +172,9 @@ class Loader {
   Iterator begin() {
     using Progress = typename Iterator::Progress;
     detail::Epoch epoch = epochs_.next();
-    const auto tally = epochs_.tally(epoch);
+    const auto shard = epochs_.shard_progress(epoch);
     Iterator first;
-    if (size() > 0) first.progress_ = std::make_shared<Progress>(Progress{start(std::move(epoch)), 0, size(), tally});
+    if (size() > 0) first.progress_ = std::make_shared<Progress>(Progress{start(std::move(epoch)), 0, size(), shard});
     ++first;
     return first;
   }

@@ -36,7 +36,7 @@ std::vector<idx_t> call(const UndirectedGraph& graph, idx_t parts, real_t* share
 
 }  // namespace
 
-std::vector<idx_t> cut_at_once(const UndirectedGraph& graph, idx_t parts, const Method& method) {
+std::vector<idx_t> part_graph(const UndirectedGraph& graph, idx_t parts, const Method& method) {
   return call(graph, parts, nullptr, method);
 }
 

@@ -13,7 +13,7 @@ struct Method {
 };
 
 // Each node's part, for `parts` of at least 2. Parts may be empty, and METIS prints a warning if it has nothing to cut.
-std::vector<idx_t> cut_at_once(const UndirectedGraph& graph, idx_t parts, const Method& method);
+std::vector<idx_t> part_graph(const UndirectedGraph& graph, idx_t parts, const Method& method);
 
 // Each node's side, with about `share` of the weight on side 0. A side may be empty, but nothing is printed.
 std::vector<idx_t> bisect(const UndirectedGraph& graph, double share, std::uint64_t seed);

@@ -6,9 +6,9 @@
 
 #include "base/fail.hpp"
 #include "graph/host_edges.hpp"
+#include "graph/partition/balanced_partition.hpp"
 #include "graph/partition/cache.hpp"
 #include "graph/partition/child_process.hpp"
-#include "graph/partition/even_parts.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
@@ -51,7 +51,7 @@ std::vector<idx_t> cached_or_cut(metis::UndirectedGraph graph, idx_t parts, cons
   const metis::Method method{.seed = options.seed, .recursive = options.recursive};
   const auto cut = [&] {
     return metis::in_child_process(graph.num_nodes(),
-                                   [&] { return metis::even_parts(std::move(graph), parts, method); });
+                                   [&] { return metis::balanced_partition(std::move(graph), parts, method); });
   };
   if (options.cache_dir.empty()) return cut();
   const metis::CacheEntry entry(options.cache_dir, graph, parts, method);

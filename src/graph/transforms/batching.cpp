@@ -96,7 +96,7 @@ GraphBatch batch_graphs(const std::vector<FeaturedGraph>& graphs) {
           array(graph_of_node, device),
           array(graph_of_edge, device),
           std::ssize(graphs),
-          array(counted(std::ssize(graphs)), device)};
+          array(id_range(std::ssize(graphs)), device)};
 }
 
 std::vector<FeaturedGraph> unbatch_graphs(const GraphBatch& batch) {

@@ -83,13 +83,13 @@ GpuArray loop_rows(const Graph& graph, const std::string& name, const GpuArray& 
 
 Subgraph coalesce(const FeaturedGraph& data, Merge merge) {
   const HostEdges edges(data.graph());
-  return merged(data, edges.sources, edges.targets, counted(edges.size()), merge);
+  return merged(data, edges.sources, edges.targets, id_range(edges.size()), merge);
 }
 
 Subgraph to_undirected(const FeaturedGraph& data, std::optional<Merge> merge) {
   refuse_bipartite("to_undirected", data.graph());
   const HostEdges edges(data.graph());
-  const Ids ids = counted(edges.size());
+  const Ids ids = id_range(edges.size());
   return merged(data, concatenated(edges.sources, edges.targets), concatenated(edges.targets, edges.sources),
                 concatenated(ids, ids), merge);
 }
@@ -114,7 +114,7 @@ Subgraph add_self_loops(const FeaturedGraph& data, const SelfLoopOptions& option
   const GpuArray node_ids = array(nodes, Device::cpu());
   Fields fields = data.edge_fields();
   for (auto& [name, field] : fields) field = vcat({field, loop_rows(graph, name, field, node_ids, options)});
-  Ids edge_ids = counted(edges.size());
+  Ids edge_ids = id_range(edges.size());
   edge_ids.insert(edge_ids.end(), nodes.size(), no_parent);
   return with_new_edges(data, graph_like(graph, concatenated(edges.sources, nodes), concatenated(edges.targets, nodes)),
                         fields, array(edge_ids, graph.device()));
@@ -133,7 +133,7 @@ Subgraph dropout_edges(const FeaturedGraph& data, double p, const EdgeDropoutOpt
   const Index count = graph.num_edges();
   if (!options.training || p == 0)
     return with_new_edges(data, graph, data.edge_fields(), arange(count, DType::int64, graph.device()));
-  const Ids draw_of = options.undirected ? group_of_each(group_by_pair(graph, true)) : counted(count);
+  const Ids draw_of = options.undirected ? group_of_each(group_by_pair(graph, true)) : id_range(count);
   const auto draws = rand({count}, DType::float64, Device::cpu()).to_vector<double>();
   return keep_edges(data, ids_where(count, [&](Index edge) { return draws[draw_of[edge]] >= p; }));
 }

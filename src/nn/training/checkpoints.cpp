@@ -113,12 +113,12 @@ void save_checkpoint(const std::string& path, const Module& model, const std::ve
   const char* const op = "save_checkpoint";
   const kernels::RandomKey stream = random_stream();
   Fields all{{"random", array({static_cast<Index>(stream.seed), static_cast<Index>(stream.draw)}, Device::cpu())}};
-  put_under("model.", model.state(), all);
-  put_under("extra.", extra, all);
+  insert_with_prefix("model.", model.state(), all);
+  insert_with_prefix("extra.", extra, all);
   Metadata metadata{{version_key, std::to_string(version)}};
   for (std::size_t i = 0; i < optimizers.size(); ++i) {
     const auto names = parameter_names(op, model, optimizers[i]);
-    put_under(optimizer_prefix(i), OptimizerAccess::state(*optimizers[i], names), all);
+    insert_with_prefix(optimizer_prefix(i), OptimizerAccess::state(*optimizers[i], names), all);
     metadata[optimizer_key(i)] = OptimizerAccess::kind(*optimizers[i]);
     metadata[optimizer_prefix(i) + "options"] = OptimizerAccess::options(*optimizers[i]);
   }
@@ -142,9 +142,9 @@ Fields load_checkpoint(const std::string& path, Module& model, const std::vector
     fail<KeyError>("{}: it holds {} optimiser(s), but {} were given", file.context(), count, optimizers.size());
   }
   std::vector<Fields> optimizer_states;
-  for (std::size_t i = 0; i < count; ++i) optimizer_states.push_back(take_under(optimizer_prefix(i), saved));
-  const Fields model_state = take_under("model.", saved);
-  Fields extra = take_under("extra.", saved);
+  for (std::size_t i = 0; i < count; ++i) optimizer_states.push_back(extract_with_prefix(optimizer_prefix(i), saved));
+  const Fields model_state = extract_with_prefix("model.", saved);
+  Fields extra = extract_with_prefix("extra.", saved);
   if (!saved.empty()) fail<FormatError>("{}: a checkpoint has no place for {}", file.context(), quoted_names(saved));
 
   // Optimisers are loaded into copies, and the model in place once nothing else can fail. The model is checked first,

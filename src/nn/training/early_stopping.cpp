@@ -37,14 +37,14 @@ Fields EarlyStopping::state() const {
   Fields own{{"epochs", full({}, epochs_, DType::int64, Device::cpu())},
              {"best_epoch", full({}, best_epoch_, DType::int64, Device::cpu())},
              {"best_score", full({}, best_score_, DType::float64, Device::cpu())}};
-  put_under("best.", best_state_, own);
+  insert_with_prefix("best.", best_state_, own);
   Fields fields;
-  put_under("early_stopping.", own, fields);
+  insert_with_prefix("early_stopping.", own, fields);
   return fields;
 }
 
 void EarlyStopping::load_state(const Fields& fields) {
-  Fields rest = fields, own = take_under("early_stopping.", rest), best = take_under("best.", own);
+  Fields rest = fields, own = extract_with_prefix("early_stopping.", rest), best = extract_with_prefix("best.", own);
   check_state("EarlyStopping: the fields under 'early_stopping.' are not its state, which is unchanged:",
               {{"epochs", {}}, {"best_epoch", {}}, {"best_score", {}}}, own);
   const Index epochs = read_count("EarlyStopping", *own.find("epochs"));

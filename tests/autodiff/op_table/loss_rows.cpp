@@ -15,7 +15,7 @@ using nn::nll_loss;
 
 Host averaged(const Host& losses) { return {{}, {mean_of(losses.values)}}; }
 
-Host mean_surprise(const Hosts& in) {
+Host host_cross_entropy(const Hosts& in) {
   const Host totals = fold_axes(in[0], {1}, false, logsumexp_of);
   return averaged(tabulate(in[1].shape, [&](const Position& at) {
     return totals.at(at) == -inf ? inf : totals.at(at) - in[0].at({at[0], in[1].index_at(at)});
@@ -23,14 +23,14 @@ Host mean_surprise(const Hosts& in) {
 }
 
 // With class weights, label 1 ignored, and a smoothing of 0.25 over 3 classes.
-Host smoothed_surprises(const Hosts& in) {
+Host host_smoothed_cross_entropy(const Hosts& in) {
   return tabulate(in[1].shape, [&](const Position& at) {
     const auto term = [&](Index label) { return -in[0].at({at[0], at[1], label}) * in[2].at({label}); };
     return in[1].at(at) == 1 ? 0 : 0.75 * term(in[1].index_at(at)) + 0.25 * (term(0) + term(1) + term(2)) / 3;
   });
 }
 
-double binary_surprise(double logit, double target) { return std::log1p(std::exp(logit)) - target * logit; }
+double host_binary_cross_entropy(double logit, double target) { return std::log1p(std::exp(logit)) - target * logit; }
 
 double huber(double a, double b) { return std::abs(a - b) <= 1 ? (a - b) * (a - b) / 2 : std::abs(a - b) - 0.5; }
 
@@ -38,16 +38,20 @@ Rows loss_rows() {
   constexpr auto none = nn::Reduction::none;
   const std::vector<Input> pair{data({n, 2}), data({n, 2})};
   return {
-      {"cross_entropy", CALL(cross_entropy(in[0], in[1])), {logits({n, 3}), indices({n}, 3)}, mean_surprise, floating},
+      {"cross_entropy",
+       CALL(cross_entropy(in[0], in[1])),
+       {logits({n, 3}), indices({n}, 3)},
+       host_cross_entropy,
+       floating},
       {"nll_loss",
        CALL(nll_loss(in[0], in[1], {in[2], 1, 0.25, none})),
        {data({n, 2, 3}), indices({n, 2}, 3), finite(positive({3}))},
-       smoothed_surprises,
+       host_smoothed_cross_entropy,
        floating},
       {"binary_cross_entropy_with_logits",
        CALL(binary_cross_entropy_with_logits(in[0], in[1] / 512 + 0.5, {.reduction = none})),
        {finite(data({n, 2})), finite(data({n, 2}))},
-       HOST(map(in[0], in[1], [](double x, double y) { return binary_surprise(x, y / 512 + 0.5); })),
+       HOST(map(in[0], in[1], [](double x, double y) { return host_binary_cross_entropy(x, y / 512 + 0.5); })),
        floating},
       {"mse_loss", CALL(mse_loss(in[0], in[1])), pair,
        HOST(averaged(map(in[0], in[1], [](double a, double b) { return (a - b) * (a - b); }))), floating},

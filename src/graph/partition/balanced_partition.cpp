@@ -1,6 +1,6 @@
 // METIS leaves parts empty, and prints a warning, when one of its own bisections leaves a side without nodes. So it is
 // asked for all the parts at once only if each has many nodes, and otherwise for one bisection at a time.
-#include "graph/partition/even_parts.hpp"
+#include "graph/partition/balanced_partition.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -74,8 +74,8 @@ std::vector<idx_t> by_halves(const UndirectedGraph& graph, idx_t parts, const Me
   // A side of a few heavy nodes hands the parts that it cannot fill to the other.
   const auto first_nodes = static_cast<idx_t>(std::count(sides.begin(), sides.end(), 0));
   const idx_t first_parts = std::clamp(half, parts - (graph.num_nodes() - first_nodes), first_nodes);
-  const std::vector<idx_t> first = even_parts(one_side(graph, sides, 0), first_parts, method);
-  const std::vector<idx_t> second = even_parts(one_side(graph, sides, 1), parts - first_parts, method);
+  const std::vector<idx_t> first = balanced_partition(one_side(graph, sides, 0), first_parts, method);
+  const std::vector<idx_t> second = balanced_partition(one_side(graph, sides, 1), parts - first_parts, method);
 
   auto next_first = first.begin(), next_second = second.begin();
   for (idx_t& side : sides) side = side == 0 ? *next_first++ : first_parts + *next_second++;
@@ -84,7 +84,7 @@ std::vector<idx_t> by_halves(const UndirectedGraph& graph, idx_t parts, const Me
 
 }  // namespace
 
-std::vector<idx_t> even_parts(UndirectedGraph graph, idx_t parts, const Method& method) {
+std::vector<idx_t> balanced_partition(UndirectedGraph graph, idx_t parts, const Method& method) {
   if (parts == 1 || parts == graph.num_nodes()) {
     std::vector<idx_t> part(graph.num_nodes());
     if (parts > 1) std::iota(part.begin(), part.end(), 0);
@@ -92,7 +92,7 @@ std::vector<idx_t> even_parts(UndirectedGraph graph, idx_t parts, const Method& 
   }
   if (graph.total_weight() == 0) std::fill(graph.node_weights.begin(), graph.node_weights.end(), 1);
   if (is_safe_at_once(graph, parts)) {
-    std::vector<idx_t> part = cut_at_once(graph, parts, method);
+    std::vector<idx_t> part = part_graph(graph, parts, method);
     if (is_even(graph, part, parts)) return part;
   }
   return by_halves(graph, parts, method);
