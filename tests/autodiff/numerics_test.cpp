@@ -4,6 +4,7 @@
 
 #include "support/host.hpp"
 #include "support/test.hpp"
+#include "weft/autodiff/ops/einsum.hpp"
 
 namespace weft::test {
 namespace {
@@ -246,6 +247,21 @@ constexpr int statistics_that_take() {
 }
 static_assert(statistics_that_take<bool>() == 4 && statistics_that_take<bool, int>() == 4);
 static_assert(statistics_that_take<int>() == 0 && statistics_that_take<int, bool>() == 0, "ddof or p is not keepdims");
+
+DEVICE_TEST(EinsumOfManyOperands, IsTheProductOfItsIndependentSums) {
+  // Each of 26 pairs of letters names 12 matrices, which stand far apart.
+  constexpr int pairs = 26, copies = 12;
+  std::string equation;
+  Arrays operands;
+  for (int i = 0; i < pairs * copies; ++i) {
+    equation += {static_cast<char>('a' + i % pairs), static_cast<char>('A' + i % pairs), ','};
+    operands.push_back(make({1, 0.5, 0.9, -1}, {2, 2}));
+  }
+  equation.back() = '-';
+  const double each = 2 + std::pow(0.5, copies) + std::pow(0.9, copies), others = std::pow(each, pairs - 1);
+  EXPECT_TRUE(holds(einsum(equation + ">a", operands), {2},
+                    {others * (1 + std::pow(0.5, copies)), others * (1 + std::pow(0.9, copies))}, 1e-12));
+}
 
 }  // namespace
 }  // namespace weft::test

@@ -1,6 +1,12 @@
 #include "weft/autodiff/ops/einsum.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <deque>
+#include <iterator>
+#include <limits>
 #include <map>
 #include <string_view>
 
@@ -22,10 +28,24 @@ namespace {
 using Labels = std::string;
 constexpr std::string_view dots = "...", dot_labels = "76543210";
 
+// Sets of labels are bit masks, with a bit for each of these.
+using LabelSet = std::uint64_t;
+constexpr std::string_view all_labels = "01234567ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+
+// Pairs are sought among this many factors at a time, so that the work is linear in the operands.
+constexpr std::size_t searched_factors = 64;
+
 struct Factor {
   GpuArray array;
   Labels labels;
+  LabelSet set = 0;  // of the labels, once the contraction starts
 };
+
+LabelSet set_of(const Labels& labels) {
+  LabelSet set = 0;
+  for (const char label : labels) set |= LabelSet{1} << all_labels.find(label);
+  return set;
+}
 
 bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
 int axis_of(const Labels& labels, char label) { return static_cast<int>(labels.find(label)); }
@@ -74,9 +94,9 @@ std::vector<Factor> parse_operands(const std::string& equation, const std::strin
 Labels parse_result(const std::string& equation, const std::optional<std::string>& term, const Labels& used) {
   const auto dot_axes =
       std::count_if(dot_labels.begin(), dot_labels.end(), [&](char label) { return has(used, label); });
-  Labels once =
-      only(used, [&](char label) { return is_letter(label) && std::count(used.begin(), used.end(), label) == 1; });
-  std::sort(once.begin(), once.end());
+  const Labels once = only(Labels(all_labels), [&](char label) {
+    return is_letter(label) && std::count(used.begin(), used.end(), label) == 1;
+  });
   Labels result = parse_term(equation, term.value_or("..." + once), dot_axes);
   for (const char label : result) {
     if (!has(used, label) || result.find(label) != result.rfind(label)) {
@@ -91,7 +111,8 @@ Labels parse_result(const std::string& equation, const std::optional<std::string
 class Contraction {
  public:
   Contraction(const std::string& equation, std::vector<Factor> factors, Labels result)
-      : factors_(std::move(factors)), result_(std::move(result)) {
+      : factors_(std::make_move_iterator(factors.begin()), std::make_move_iterator(factors.end())),
+        result_(std::move(result)) {
     for (Factor& factor : factors_) {
       take_diagonals(equation, factor);
       for (const char label : factor.labels)
@@ -103,13 +124,24 @@ class Contraction {
         return factor.array.size(axis_of(factor.labels, label)) == extents_[label];
       });
       factor.array = reshape(factor.array, shape_of(factor.labels));
+      factor.set = set_of(factor.labels);
+      count_uses(factor.set, 1);
     }
+    count_uses(set_of(result_), 1);
+    // Factors with the same labels then meet, however far apart they were given.
+    if (factors_.size() > searched_factors)
+      std::stable_sort(factors_.begin(), factors_.end(),
+                       [](const Factor& a, const Factor& b) { return a.set < b.set; });
   }
 
   GpuArray run() {
     while (factors_.size() > 1) {
       const auto [first, second] = cheapest_pair();
-      factors_[first] = contract(factors_[first], factors_[second], needed_beyond(first, second));
+      const LabelSet a = factors_[first].set, b = factors_[second].set, kept = kept_by(a, b);
+      factors_[first] = contract(factors_[first], factors_[second], kept);
+      count_uses(a, -1);
+      count_uses(b, -1);
+      count_uses(kept, 1);
       factors_.erase(factors_.begin() + static_cast<Index>(second));
     }
     return arranged(factors_.front(), result_);
@@ -145,26 +177,38 @@ class Contraction {
     return shape;
   }
 
-  Labels needed_beyond(std::size_t first, std::size_t second) const {
-    Labels needed = result_;
-    for (std::size_t i = 0; i < factors_.size(); ++i) {
-      if (i != first && i != second) needed += factors_[i].labels;
+  void count_uses(LabelSet set, int change) {
+    for (; set != 0; set &= set - 1) {
+      const int bit = std::countr_zero(set);
+      const LabelSet label = LabelSet{1} << bit;
+      uses_[bit] += change;
+      used_twice_ = uses_[bit] >= 2 ? used_twice_ | label : used_twice_ & ~label;
+      used_thrice_ = uses_[bit] >= 3 ? used_thrice_ | label : used_thrice_ & ~label;
     }
-    return needed;
   }
 
+  // The labels of two factors that another factor or the result has too.
+  LabelSet kept_by(LabelSet a, LabelSet b) const { return ((a ^ b) & used_twice_) | (a & b & used_thrice_); }
+
+  // The first of the pairs with the smallest product.
   std::pair<std::size_t, std::size_t> cheapest_pair() const {
-    std::multimap<double, std::pair<std::size_t, std::size_t>> by_size;
-    for (std::size_t second = 1; second < factors_.size(); ++second) {
+    std::array<double, all_labels.size()> extents = {};
+    for (const auto& [label, extent] : extents_) extents[all_labels.find(label)] = static_cast<double>(extent);
+    std::array<LabelSet, searched_factors> sets = {};
+    std::pair<std::size_t, std::size_t> cheapest{0, 1};
+    double least = std::numeric_limits<double>::infinity();
+    for (std::size_t second = 0; second < std::min(factors_.size(), searched_factors); ++second) {
+      sets[second] = factors_[second].set;
       for (std::size_t first = 0; first < second; ++first) {
-        const Labels theirs = factors_[first].labels + factors_[second].labels, needed = needed_beyond(first, second);
         double size = 1;
-        for (const auto& [label, extent] : extents_)
-          size *= has(theirs, label) && has(needed, label) ? static_cast<double>(extent) : 1;
-        by_size.insert({size, {first, second}});
+        for (LabelSet kept = kept_by(sets[first], sets[second]); kept != 0; kept &= kept - 1)
+          size *= extents[std::countr_zero(kept)];
+        if (size >= least) continue;
+        least = size;
+        cheapest = {first, second};
       }
     }
-    return by_size.begin()->second;
+    return cheapest;
   }
 
   // The factor with these axes in this order, summed over its others.
@@ -178,7 +222,8 @@ class Contraction {
     return transpose(summed.empty() ? factor.array : sum(factor.array, summed).to(factor.array.dtype()), order);
   }
 
-  Factor contract(const Factor& a, const Factor& b, const Labels& needed) const {
+  Factor contract(const Factor& a, const Factor& b, LabelSet kept) const {
+    const Labels needed = only(a.labels + b.labels, [&](char label) { return (set_of({label}) & kept) != 0; });
     const Labels batch = only(a.labels, [&](char label) { return has(b.labels, label) && has(needed, label); });
     const Labels depth = only(a.labels, [&](char label) { return has(b.labels, label) && !has(needed, label); });
     const Labels rows = only(a.labels, [&](char label) { return !has(b.labels, label) && has(needed, label); });
@@ -187,12 +232,14 @@ class Contraction {
     const GpuArray left = reshape(arranged(a, batch + rows + depth), {size(batch), size(rows), size(depth)});
     const GpuArray right = reshape(arranged(b, batch + depth + columns), {size(batch), size(depth), size(columns)});
     const Labels labels = batch + rows + columns;
-    return {reshape(depth.empty() ? left * right : matmul(left, right), shape_of(labels)), labels};
+    return {reshape(depth.empty() ? left * right : matmul(left, right), shape_of(labels)), labels, kept};
   }
 
-  std::vector<Factor> factors_;
+  std::deque<Factor> factors_;
   Labels result_;
   std::map<char, Index> extents_;
+  std::array<Index, all_labels.size()> uses_ = {};  // by the factors and the result
+  LabelSet used_twice_ = 0, used_thrice_ = 0;       // at least
 };
 
 }  // namespace
