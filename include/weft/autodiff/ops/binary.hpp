@@ -42,6 +42,8 @@ GpuArray atan2(GpuArray a, Scalar b);
 GpuArray atan2(Scalar a, GpuArray b);
 /// x where it is positive, else slope * x. Integers give float32.
 GpuArray leaky_relu(GpuArray x, double slope = 0.01);
+template <class T, detail::IfBool<T> = 0>
+GpuArray leaky_relu(GpuArray, T slope) = delete;
 
 /// a += b is a = a + b: it points `a` at the result, and no other handle sees a change.
 GpuArray& operator+=(GpuArray& a, GpuArray b);
