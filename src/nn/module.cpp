@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "array/raw.hpp"
+#include "autodiff/primitive.hpp"
 #include "autodiff/state.hpp"
 #include "base/fail.hpp"
 #include "base/names.hpp"
@@ -24,6 +25,18 @@ void replace_values(const Slots& slots, const NewValue& new_value) {
   std::unordered_map<GpuArray*, GpuArray> values;
   for (const auto& slot : slots) values[slot.value] = new_value(slot);
   for (auto& [stored, value] : values) *stored = std::move(value);
+}
+
+// ValueError if an integer slot would round or clamp `value`. Only a value of another dtype is read.
+void check_fits(const char* op, const GpuArray& stored, const GpuArray& value) {
+  const DType dtype = stored.dtype();
+  if (is_floating(dtype) || dtype == DType::boolean || promote_types(dtype, value.dtype()) == dtype) return;
+  const auto known = raw::bounds(value);
+  if (known && raw::can_hold(dtype, known->low) && raw::can_hold(dtype, known->high)) return;
+  for (const double number : raw::detached(value).to_vector<double>()) {
+    if (raw::can_hold(dtype, number)) continue;
+    fail<ValueError>("{}: {} does not fit a buffer of dtype {}; round or clamp the value first", op, number, dtype);
+  }
 }
 
 // Tied names share a slot, so if their values differed, one would be lost.
@@ -66,6 +79,7 @@ void Buffer::assign(const GpuArray& value) const {
   if (value.shape() != slot_->shape()) {
     fail<ShapeError>("assign: the buffer has shape {}, but the value has shape {}", slot_->shape(), value.shape());
   }
+  check_fits("assign", *slot_, value);
   write_buffer(slot_, value);
 }
 
@@ -166,6 +180,15 @@ void Module::check_matches(const char* op, const Fields& state) const {
 void Module::load_state(const Fields& state) {
   const Fields whole = with_ties(slots(), state);
   check_matches("load_state", whole);
+  for (const Slot& slot : slots()) {
+    check_fits("load_state", *slot.value, whole.at(slot.name));
+    if (slot.parameter && is_tracked(whole.at(slot.name))) {
+      fail<TapeError>(
+          "load_state: '{}' is tracked by a recording tape, but loading is never recorded; pass it through "
+          "stop_gradient, or use nn::Substitute to differentiate through it",
+          slot.name);
+    }
+  }
   check_ties(slots(), whole);
   replace_values(slots(), [&](const Slot& slot) { return converted_like(*slot.value, whole.at(slot.name)); });
 }
@@ -196,10 +219,14 @@ void soft_update(Module& target, const Module& source, double tau) {
   target.check_matches("soft_update", state);
   replace_values(target.slots(), [&](const Module::Slot& slot) {
     const GpuArray& own = *slot.value;
+    check_fits("soft_update", own, state.at(slot.name));
     GpuArray goal = converted_like(own, state.at(slot.name));
     if (!slot.parameter || tau == 1) return goal;
-    // In this form, a value that has reached its goal stays there exactly, and so does an infinite one.
-    return tau == 0 ? own : own + where(isinf(own), 0, std::move(goal) - own) * tau;
+    if (tau == 0) return own;
+    // By a step, a value that has reached its goal stays there exactly, and so does an infinite one. The weighted sum
+    // serves where the step overflows.
+    const GpuArray step = where(isinf(own), 0, goal - own);
+    return where(isinf(step), own * (1 - tau) + std::move(goal) * tau, own + step * tau);
   });
 }
 

@@ -188,5 +188,20 @@ DEVICE_TEST(Summary, ListsEverySlotAndCountsATiedOneOnce) {
   EXPECT_EQ(nn::summary(nn::Module()), "name  shape  count\n0 trainable, 0 frozen, 0 in buffers\n");
 }
 
+DEVICE_TEST(IntegerBuffer, RefusesAValueThatItCannotHold) {
+  struct Narrow : nn::Module {
+    nn::Buffer count = add_buffer("count", zeros({}, DType::int32));
+  } module;
+  for (const GpuArray& bad : {full({}, 2.7), full({}, not_a_number), full({}, 3e9), full({}, 3e9, DType::int64)}) {
+    EXPECT_ERROR(ValueError, module.count.assign(bad), "assign", "int32");
+    EXPECT_ERROR(ValueError, module.load_state({{"count", bad}}), "load_state", "int32");
+  }
+  EXPECT_TRUE(holds(module.count, {}, {0}));
+  module.count.assign(full({}, 2));
+  EXPECT_TRUE(holds(module.count, {}, {2}));
+  module.load_state({{"count", full({}, 3, DType::int64)}});
+  EXPECT_TRUE(same(module.count, full({}, 3, DType::int32)));
+}
+
 }  // namespace
 }  // namespace weft::test

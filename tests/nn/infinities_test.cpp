@@ -88,5 +88,15 @@ DEVICE_TEST(Meaningless, IntegerMatricesAreNotGuessedToBeMultiLabel) {
   EXPECT_DOUBLE_EQ(nn::f1_score(predicted != 0, actual, nn::Average::micro), 0.4);
 }
 
+DEVICE_TEST(Infinities, DoNotAriseInASoftUpdateBetweenFiniteValues) {
+  for (const double tau : {0.25, 0.5, 0.75}) {
+    nn::Linear target(1, 1, {.bias = false}), source(1, 1, {.bias = false});
+    target.load_state({{"weight", full({1, 1}, 3e38)}});
+    source.load_state({{"weight", full({1, 1}, -3e38)}});
+    nn::soft_update(target, source, tau);
+    EXPECT_TRUE(holds(target.state().at("weight"), {1, 1}, {3e38 * (1 - 2 * tau)}, 1e-6));
+  }
+}
+
 }  // namespace
 }  // namespace weft::test

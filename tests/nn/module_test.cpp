@@ -123,14 +123,17 @@ DEVICE_TEST(Module, ListsEveryMismatchOfAStateAndChangesNothing) {
   expect_state(model, before);
 }
 
-DEVICE_TEST(Module, LoadsAllOfAStateOrNoneWhenAValueIsTracked) {
+DEVICE_TEST(Module, RefusesToLoadATrackedValue) {
   Model model;
   const Fields before = model.state();
   Fields state = Model().state();
   Tape tape;
   state["last.weight"] = tape.watch(state["last.weight"]);
-  const bool refused = thrown_by([&] { model.load_state(state); }) != nullptr;
-  expect_state(model, refused ? before : state);
+  EXPECT_ERROR(TapeError, model.load_state(state), "load_state", "'last.weight'", "stop_gradient");
+  expect_state(model, before);
+  state["last.weight"] = stop_gradient(state["last.weight"]);
+  model.load_state(state);
+  expect_state(model, state);
 }
 
 DEVICE_TEST(Module, ConvertsParametersInTheirSlots) {

@@ -22,7 +22,8 @@ class Buffer {
   operator GpuArray() const { return value(); }
 
   /// Replaces the value with a constant of the same shape, converted to the slot's dtype and device. A layer may do so
-  /// while it runs, except under vmap. gradcheck leaves no such change behind.
+  /// while it runs, except under vmap. gradcheck leaves no such change behind. A value that an integer slot cannot hold
+  /// exactly is a ValueError; checking one of a wider dtype waits for the GPU.
   void assign(const GpuArray& value) const;
 
  private:

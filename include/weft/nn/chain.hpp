@@ -25,8 +25,8 @@ struct InferenceOptions {
   Index batch_size = 100'000;
   /// The edge feature in the store that the steps are handed.
   std::optional<std::string> edge_feature = {};
-  /// A .npy file to write the result to and map it from. The layers before the last then go to temporary files beside
-  /// it, so that no layer's output is ever held in memory.
+  /// A .npy file to write the result to. Each layer's output, the result included, is then mapped from a temporary file
+  /// beside it, so that none is ever held in memory.
   std::optional<std::string> file = {};
   /// Where the model is.
   Device device = default_device();

@@ -34,7 +34,7 @@ class Module {
   Fields state() const;
   /// Converts to each slot's dtype and device. A mismatch changes nothing, and lists every entry that is missing or
   /// unexpected (KeyError) or of the wrong shape (ShapeError if that is all). A tied weight needs one of its names;
-  /// ValueError if its entries differ.
+  /// ValueError if its entries differ. Values are refused as by Parameter::assign and Buffer::assign.
   void load_state(const Fields& state);
 
   /// train and eval set the mode of the module and of its children. Modules start in training mode.

@@ -93,11 +93,8 @@ class LayerOutput {
     filled_ += count;
   }
 
+  // The file never gets a name, so nobody can rewrite it. It lives on for as long as it is mapped.
   GpuArray rows() const { return file_ ? io::MappedNpy(infer_op, file_->temporary()).whole() : in_memory_; }
-  // A file that is not kept has no name, and lives on for as long as it is mapped.
-  void keep_file() {
-    if (file_) file_->commit();
-  }
 
  private:
   Shape whole_shape(const GpuArray& rows) const { return rows.shape().splice(0, 1, {nodes_}); }
@@ -120,6 +117,14 @@ class LayerOutput {
   std::optional<io::AtomicFile> file_;
   GpuArray in_memory_;
 };
+
+void save_rows(const std::string& path, const GpuArray& rows) {
+  io::AtomicFile file(infer_op, path);
+  const std::string header = io::npy_header(rows.dtype(), rows.shape());
+  file.append(header.data(), std::ssize(header));
+  file.append(raw::data(rows), rows.size() * element_size(rows.dtype()));
+  file.commit();
+}
 
 }  // namespace
 
@@ -158,7 +163,7 @@ GpuArray Chain::infer_by_layer(const Graph& graph, const FeatureStore& store, co
       check_same_rows(layer, gather(rows, nodes), run(fetcher(sampler(nodes)).to(options.device)));
     }
     if (layer + 1 >= layers) {
-      output.keep_file();
+      if (options.file) save_rows(*options.file, rows);
       return rows;
     }
     FeatureStore next = store;

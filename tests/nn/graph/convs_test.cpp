@@ -297,5 +297,15 @@ DEVICE_TEST(GraphGru, IsAGruOnEachNodeOfAGraphWithoutEdges) {
   EXPECT_EQ(layer(without_edges(4), zeros({0, 4, 2})).shape(), (Shape{0, 4, 3}));
 }
 
+DEVICE_TEST(Convs, SubtractIntegersBeforeRoundingThem) {
+  const nn::EdgeConv conv{nn::Chain{[](const GpuArray& x) { return x; }}};
+  const auto difference = [&](Index source, Index target) {
+    return values(conv(Graph(2, array({0}), array({1})), unsqueeze(array({source, target}), 1))).back();
+  };
+  EXPECT_EQ(difference(1'700'000'030, 1'700'000'001), 29);
+  EXPECT_EQ(difference(1'700'000'000'000'000'001, 1'700'000'000'000'000'030), -29);
+  EXPECT_EQ(difference(INT64_MAX, INT64_MIN), 0x1p64);
+}
+
 }  // namespace
 }  // namespace weft::test
