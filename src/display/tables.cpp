@@ -152,8 +152,9 @@ Html to_html(const FeaturedGraph& data) {
   add_rows(rows, {"edges"}, data.edge_fields());
   add_rows(rows, {"graph"}, data.graph_fields());
   const Index sources = data.graph().num_sources(), targets = data.graph().num_targets();
-  const std::string nodes = sources == targets ? pluralize(sources, "node")
-                                               : pluralize(sources, "source") + ", " + pluralize(targets, "target");
+  const std::string nodes = !data.graph().is_bipartite()
+                                ? pluralize(sources, "node")
+                                : pluralize(sources, "source") + ", " + pluralize(targets, "target");
   return listing(fmt::format("graph of {} and {}", nodes, pluralize(data.graph().num_edges(), "edge")), rows);
 }
 

@@ -67,6 +67,7 @@ CPU_TEST(Tables, ListFields) {
   EXPECT_EQ(cells(page), (Strings{"edges", "w", "float32", "(1)", "cpu"}));
   EXPECT_TRUE(mentions(page.markup, {"3 nodes and 1 edge<"}));
   EXPECT_TRUE(mentions(to_html(Graph::bipartite(2, 1, array({0}), array({0}))).text, {"2 sources, 1 target "}));
+  EXPECT_TRUE(mentions(to_html(Graph::bipartite(2, 2, array({0}), array({0}))).text, {"2 sources, 2 targets "}));
 }
 
 struct DecimalComma : std::numpunct<char> {

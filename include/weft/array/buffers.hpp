@@ -16,7 +16,8 @@ namespace detail {
 
 template <class T>
 constexpr DType exact_dtype() {
-  static_assert(sizeof(T) == element_size(dtype_of<T>()) && std::is_signed_v<T> == (dtype_of<T>() > DType::uint8),
+  constexpr bool is_unsigned = dtype_of<T>() == DType::boolean || dtype_of<T>() == DType::uint8;
+  static_assert(sizeof(T) == element_size(dtype_of<T>()) && std::is_unsigned_v<T> == is_unsigned,
                 "no dtype has elements of this type");
   return dtype_of<T>();
 }
