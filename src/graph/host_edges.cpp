@@ -27,11 +27,10 @@ Grouping runs(Ids order, const Key& key) {
 
 }  // namespace
 
-HostEdges::HostEdges(const Graph& graph) {
-  const Endpoints& ends = topology_of(graph).endpoints(Device::cpu());
+HostEdges::HostEdges(const Graph& graph) : ends_(topology_of(graph).endpoints(Device::cpu())) {
   const auto count = static_cast<std::size_t>(graph.num_edges());
-  sources = {raw::data<Index>(ends.sources), count};
-  targets = {raw::data<Index>(ends.targets), count};
+  sources = {raw::data<Index>(ends_.sources), count};
+  targets = {raw::data<Index>(ends_.targets), count};
 }
 
 Grouping group_by(std::span<const Index> keys, Index groups) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/export.hpp"
+#include "graph/topology.hpp"
 #include "weft/graph/hetero_graph.hpp"
 #include "weft/graph/transforms/subgraph.hpp"
 
@@ -13,12 +14,15 @@ namespace weft {
 
 using Ids = std::vector<Index>;
 
-// Valid while the graph lives.
+// The spans are valid while it lives.
 struct HostEdges {
   WEFT_EXPORT explicit HostEdges(const Graph& graph);
   Index size() const { return std::ssize(sources); }
 
   std::span<const Index> sources, targets;
+
+ private:
+  Endpoints ends_;
 };
 
 // Positions by their key: those of key k are order[offsets[k]] up to order[offsets[k + 1]], ascending.

@@ -115,8 +115,8 @@ AdjacencyArrays AdjacencyArrays::to(Device device) const {
           hub_rows.to(device), hub_offsets.to(device), piece_hubs.to(device)};
 }
 
-Topology::Topology(Index num_sources, Index num_targets, const Endpoints& edges, bool is_looped)
-    : num_sources_(num_sources), num_targets_(num_targets), is_looped_(is_looped) {
+Topology::Topology(Index num_sources, Index num_targets, const Endpoints& edges, EdgeOrigin origin)
+    : num_sources_(num_sources), num_targets_(num_targets), origin_(origin) {
   const DType dtype =
       std::max({num_sources, num_targets, edges.sources.size()}) <= compact_limit ? DType::int32 : DType::int64;
   const auto keep = [&](const GpuArray& ids) {
@@ -125,68 +125,55 @@ Topology::Topology(Index num_sources, Index num_targets, const Endpoints& edges,
   edges_ = {keep(edges.sources), keep(edges.targets)};
 }
 
-const Endpoints& Topology::endpoints(Device device) const {
-  const std::lock_guard lock(mutex_);
-  if (!endpoints_.contains(device.ordinal())) {
-    endpoints_.emplace(device.ordinal(), Endpoints{own_copy(edges_.sources, num_sources_, DType::int64, device),
-                                                   own_copy(edges_.targets, num_targets_, DType::int64, device)});
-  }
-  return endpoints_.at(device.ordinal());
+Endpoints Topology::endpoints(Device device) const {
+  return *cache_.get({.variant = device.ordinal(), .arrays = 2}, [&] {
+    return Endpoints{own_copy(edges_.sources, num_sources_, DType::int64, device),
+                     own_copy(edges_.targets, num_targets_, DType::int64, device)};
+  });
 }
 
-const Adjacencies& Topology::adjacencies(Device device) const {
-  const std::lock_guard lock(mutex_);
-  if (!adjacencies_.contains(device.ordinal())) {
+std::shared_ptr<const Adjacencies> Topology::adjacencies(Device device) const {
+  return cache_.get({.variant = device.ordinal(), .arrays = 12}, [&] {
     AdjacencyArrays by_target = group_edges(edges_.targets, num_targets_, edges_.sources);
     const AdjacencyArrays by_source = group_edges(by_target.neighbours, num_sources_, rows_of(by_target));
     const GpuArray edge_ids = std::exchange(by_target.slots, {});
-    adjacencies_.emplace(device.ordinal(),
-                         Adjacencies{by_target.to(device), by_source.to(device), edge_ids.to(device)});
-  }
-  return adjacencies_.at(device.ordinal());
+    return Adjacencies{by_target.to(device), by_source.to(device), edge_ids.to(device)};
+  });
 }
 
-kernels::Adjacency Topology::grouped(End end, Device device, bool with_slots) const {
-  const Adjacencies& both = adjacencies(device);
-  kernels::Adjacency view = (end == End::target ? both.by_target : both.by_source).view();
-  view.slots = with_slots ? raw::data<Id>(both.edge_ids) : nullptr;
-  if (end == End::target || !with_slots) return view;
-
-  const std::lock_guard lock(mutex_);
-  GpuArray& edge_ids = edge_ids_by_source_[device.ordinal()];
-  // Gathering by the slots themselves would leave their int64 copy remembered.
-  if (edge_ids.size() == 0) edge_ids = gather(both.edge_ids, raw::cast(both.by_source.slots, DType::int64));
-  view.slots = raw::data<Id>(edge_ids);
-  return view;
+GroupedEdges Topology::grouped(End end, Device device, bool with_slots) const {
+  auto both = adjacencies(device);
+  kernels::Adjacency view = (end == End::target ? both->by_target : both->by_source).view();
+  GpuArray slots = with_slots ? both->edge_ids : GpuArray();
+  if (with_slots && end == End::source) {
+    // Gathering by the slots themselves would leave their int64 copy remembered.
+    slots = *cache_.get({.variant = device.ordinal(), .arrays = 1},
+                        [&] { return gather(both->edge_ids, raw::cast(both->by_source.slots, DType::int64)); });
+  }
+  view.slots = raw::data<Id>(slots);
+  return {view, std::move(both), std::move(slots)};
 }
 
 GpuArray Topology::degrees(End end, Device device) const {
-  const std::lock_guard lock(mutex_);
-  const std::pair key{end, device.ordinal()};
-  if (!degrees_.contains(key)) {
+  return *cache_.get({.variant = 2 * device.ordinal() + (end == End::target ? 1 : 0), .arrays = 1}, [&] {
     const GpuArray& ids = end == End::target ? edges_.targets : edges_.sources;
     const GpuArray counts = host_ids(end == End::target ? num_targets_ : num_sources_, DType::int64);
     (is_compact() ? count_ids<Id> : count_ids<Index>)(ids, counts);
-    degrees_.emplace(key, raw::transfer(counts, device));
-  }
-  return degrees_.at(key);
+    return raw::transfer(counts, device);
+  });
 }
 
 std::shared_ptr<const Topology> Topology::with_self_loops() const {
-  const std::lock_guard lock(mutex_);
-  if (with_self_loops_ == nullptr) {
+  return cache_.get({.arrays = 2}, [&] {
     const Index loops = std::min(num_sources_, num_targets_);
-    with_self_loops_ = std::make_shared<Topology>(
-        num_sources_, num_targets_,
-        is_compact() ? replace_loops<Id>(edges_, loops) : replace_loops<Index>(edges_, loops), true);
-  }
-  return with_self_loops_;
+    return Topology(num_sources_, num_targets_,
+                    is_compact() ? replace_loops<Id>(edges_, loops) : replace_loops<Index>(edges_, loops),
+                    EdgeOrigin::looped);
+  });
 }
 
 GpuArray Topology::edges_without_loops() const {
-  const std::lock_guard lock(mutex_);
-  if (!edges_without_loops_) edges_without_loops_ = nonzero(edges_.sources != edges_.targets);
-  return *edges_without_loops_;
+  return *cache_.get({.arrays = 1}, [&] { return nonzero(edges_.sources != edges_.targets); });
 }
 
 }  // namespace weft

@@ -1,13 +1,10 @@
 // What a Graph shares between its copies: the edges on the host, and the forms derived from them on demand.
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <typeindex>
 #include <utility>
 
+#include "graph/graph_cache.hpp"
 #include "kernels/attention.hpp"
 #include "weft/graph/graph.hpp"
 
@@ -36,27 +33,35 @@ struct Adjacencies {
   GpuArray edge_ids;  // for each edge of by_target, its place in the graph
 };
 
+// A view for a kernel, and the arrays that it points into.
+struct GroupedEdges {
+  kernels::Adjacency view;
+  std::shared_ptr<const Adjacencies> adjacencies;
+  GpuArray slots;
+};
+
+// Where a topology's edges come from: from the caller, from with_self_loops, or from a sampler's draw of some edges.
+enum class EdgeOrigin { given, looped, sampled };
+
 class detail::Topology {
  public:
   // The ids are checked.
-  Topology(Index num_sources, Index num_targets, const Endpoints& edges, bool is_looped = false);
+  Topology(Index num_sources, Index num_targets, const Endpoints& edges, EdgeOrigin origin = EdgeOrigin::given);
 
   Index num_sources() const { return num_sources_; }
   Index num_targets() const { return num_targets_; }
   Index num_edges() const { return edges_.sources.size(); }
   // Whether nodes and edges are few enough for 32-bit ids, as the adjacencies need.
   bool is_compact() const { return edges_.sources.dtype() == DType::int32; }
-
-  // Whether it is the result of with_self_loops, which would only repeat it.
-  bool is_looped() const { return is_looped_; }
+  EdgeOrigin origin() const { return origin_; }
 
   // As they are kept: on the CPU, and as int32 if is_compact.
   const Endpoints& edges() const { return edges_; }
   // As int64.
-  const Endpoints& endpoints(Device device) const;
-  const Adjacencies& adjacencies(Device device) const;
+  Endpoints endpoints(Device device) const;
+  std::shared_ptr<const Adjacencies> adjacencies(Device device) const;
   // The edges grouped by their node at `end`. The slots are their places in the graph, or null without `with_slots`.
-  kernels::Adjacency grouped(End end, Device device, bool with_slots) const;
+  GroupedEdges grouped(End end, Device device, bool with_slots) const;
   // How many edges have each node at `end`, as int64.
   GpuArray degrees(End end, Device device) const;
   // The edges that are no loops, then a loop on each node that is both a source and a target.
@@ -64,33 +69,21 @@ class detail::Topology {
   // The places of the edges that are no loops, on the CPU.
   GpuArray edges_without_loops() const;
 
-  // A place for what other code derives from the graph: one T, made on first use. Threads share it, so it needs a lock
-  // of its own.
-  template <class T>
-  T& memo() const {
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<void>& slot = memos_[typeid(T)];
-    if (slot == nullptr) slot = std::make_shared<T>();
-    return *static_cast<T*>(slot.get());
-  }
+  // Holds those forms, and whatever other code derives from the graph.
+  const GraphCache& cache() const { return cache_; }
 
  private:
   Index num_sources_, num_targets_;
-  bool is_looped_;
+  EdgeOrigin origin_;
   Endpoints edges_;
-
-  mutable std::mutex mutex_;
-  mutable std::map<int, Endpoints> endpoints_;  // by device ordinal
-  mutable std::map<int, Adjacencies> adjacencies_;
-  mutable std::map<int, GpuArray> edge_ids_by_source_;
-  mutable std::map<std::pair<End, int>, GpuArray> degrees_;
-  mutable std::map<std::type_index, std::shared_ptr<void>> memos_;
-  mutable std::shared_ptr<const Topology> with_self_loops_;
-  mutable std::optional<GpuArray> edges_without_loops_;
+  GraphCache cache_;
 };
 
 struct detail::GraphAccess {
   static const Topology& topology(const Graph& graph) { return *graph.topology_; }
+  static Graph on_cpu(std::shared_ptr<const Topology> topology, bool two_kinds) {
+    return {std::move(topology), Device::cpu(), two_kinds};
+  }
   static bool has_two_kinds(const Graph& graph) { return graph.has_two_kinds_; }
   static Graph with_two_kinds(const Graph& graph, bool two) { return {graph.topology_, graph.device_, two}; }
   static Graph with_self_loops(const Graph& graph) {
@@ -105,7 +98,7 @@ inline bool has_two_kinds(const Graph& graph) { return detail::GraphAccess::has_
 inline Graph with_two_kinds(const Graph& graph, bool two) { return detail::GraphAccess::with_two_kinds(graph, two); }
 
 inline Graph with_self_loops(const Graph& graph) {
-  return topology_of(graph).is_looped() ? graph : detail::GraphAccess::with_self_loops(graph);
+  return topology_of(graph).origin() == EdgeOrigin::looped ? graph : detail::GraphAccess::with_self_loops(graph);
 }
 
 }  // namespace weft

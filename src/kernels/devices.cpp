@@ -13,6 +13,7 @@
 #include "kernels/build_id.hpp"
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cuda_module.hpp"
+#include "kernels/graph_caches.hpp"
 
 namespace weft {
 namespace {
@@ -101,6 +102,7 @@ void reset_peak_memory(Device device) { kernels::backend(device).pool.reset_peak
 
 void release_cached_memory(Device device) {
   const Backend& backend = kernels::backend(device);
+  if (const auto clear = kernels::clear_graph_caches.load()) clear();
   backend.pool.release_cached();
   if (kernels::Pool* pinned = backend.memory.pinned_pool()) pinned->release_cached();
 }

@@ -1,7 +1,10 @@
 // Threads that each run a tape over shared arrays, graphs and models. ThreadSanitizer runs these too.
+#include <chrono>
 #include <future>
 
 #include "support/test.hpp"
+#include "weft/graph/ops/sparse_ops.hpp"
+#include "weft/graph/transforms/edge_transforms.hpp"
 #include "weft/nn/chain.hpp"
 #include "weft/nn/graph/gat_conv.hpp"
 #include "weft/nn/layers/dropout.hpp"
@@ -66,6 +69,23 @@ CPU_TEST(Threads, ReuseStorageOnlyAfterTheOthersLetGo) {
     ASSERT_TRUE(same(std::move(shared) + 1, full({64}, 2)));
     ASSERT_TRUE(same(other.get(), full({64}, 3)));
   }
+}
+
+DEVICE_TEST(Threads, UseAGraphWhileItsCachesAreReleased) {
+  const Graph graph(20, randint(0, 20, {60}), randint(0, 20, {60}));
+  const nn::GATConv layer(3, 3);
+  const GpuArray x = randn({20, 3});
+  const auto run = [&] {
+    const auto loss = [&](const GpuArray& at) { return sum(square(aggregate(graph, layer(graph, at), ones({60})))); };
+    return std::pair(values(grad(loss, x)), values(coalesce(graph).edge_ids));
+  };
+  const auto expected = run();
+  const auto repeat_run = [&] {
+    for (int round = 0; round < 20; ++round) EXPECT_EQ(run(), expected);
+  };
+  const auto first = std::async(std::launch::async, repeat_run), second = std::async(std::launch::async, repeat_run);
+  while (first.wait_for(std::chrono::microseconds(200)) != std::future_status::ready)
+    release_cached_memory(default_device());
 }
 
 }  // namespace

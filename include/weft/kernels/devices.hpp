@@ -28,7 +28,8 @@ void set_num_threads(int count);
 
 /// The memory of a device's pool. Wrapped and imported memory is not counted.
 struct MemoryStats {
-  /// What arrays hold now. On the CPU it includes the lists of tapes, in steps of 64 KiB.
+  /// What arrays hold now. On the CPU it includes the lists of tapes, in steps of 64 KiB, and the headers of the arrays
+  /// that graphs cache.
   Index live_bytes = 0;
   /// The most that they have held since the start, or since reset_peak_memory.
   Index peak_bytes = 0;
@@ -39,7 +40,8 @@ struct MemoryStats {
 MemoryStats memory_stats(Device device);
 /// Restarts the peak from what is live now.
 void reset_peak_memory(Device device);
-/// Hands the bytes kept for reuse back to the system.
+/// Hands the bytes kept for reuse back to the system. It first empties every graph's cache, on all devices; a graph
+/// rebuilds what it needs. Other threads may be using the graphs.
 void release_cached_memory(Device device);
 
 }  // namespace weft

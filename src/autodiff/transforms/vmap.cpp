@@ -133,6 +133,10 @@ Arrays batch_of(const MultiFunction& definition, const Batch& batch, bool draws_
 
 bool is_under_vmap() { return !thread_context().vmaps.empty() && !visible_vmaps().empty(); }
 
+void refuse_shared_draw(const char* op) {
+  if (is_under_vmap()) fail<TapeError>("{}: under vmap, every slice would get the same draw; draw outside vmap", op);
+}
+
 GpuArray for_each_slice(const Shape& shape, const std::function<GpuArray(const Shape& whole)>& draw) {
   const std::vector<Level> levels = visible_vmaps();
   Shape sizes;

@@ -12,6 +12,8 @@ Results apply_batched(const Primitive& primitive, Attributes attributes, Inputs 
 
 // Whether a user's vmap is open. Random numbers are then drawn for each slice.
 bool is_under_vmap();
+// TapeError under such a vmap, for a draw that cannot vary by slice.
+void refuse_shared_draw(const char* op);
 // An array of `shape` that varies by the slices of every such vmap. draw(whole) makes all of it.
 GpuArray for_each_slice(const Shape& shape, const std::function<GpuArray(const Shape& whole)>& draw);
 

@@ -57,7 +57,7 @@ class FusedAttention {
     kernels_.score_nodes(dtype_, rows_, heads_, raw::data(inputs_.features), vectors().data(), raw::data(node_scores_));
     const Weights weights = weigh_edges();
     GpuArray out = empty({graph_.num_targets(), heads_.count, heads_.width});
-    kernels_.aggregate(dtype_, adjacencies_.by_target.view(), heads_, raw::data(weights.values),
+    kernels_.aggregate(dtype_, adjacencies_->by_target.view(), heads_, raw::data(weights.values),
                        raw::data(inputs_.features), nullptr, raw::data(out));
     return {out, node_scores_};
   }
@@ -71,7 +71,7 @@ class FusedAttention {
 
     // The edge values turn from weights into weights times their gradients, then into the gradients of the scores.
     const auto [values, norms] = weigh_edges();
-    const kernels::Adjacency by_source = adjacencies_.by_source.view();
+    const kernels::Adjacency by_source = adjacencies_->by_source.view();
     kernels_.aggregate(dtype_, by_source, heads_, raw::data(values), raw::data(raw::dense(d_out)),
                        raw::data(inputs_.features), raw::data(d_features));
     kernels_.weigh_edges_backward(dtype_, scores(), raw::data(norms), raw::data(values), target_part(d_scores));
@@ -84,7 +84,7 @@ class FusedAttention {
     step.give(0, std::move(d_features));
     step.give(1, select(d_vectors, 0, 0));
     step.give(2, select(d_vectors, 0, 1));
-    if (inputs_.edge_scores && step.needs(3)) step.give(3, scatter(values, adjacencies_.edge_ids, graph_.num_edges()));
+    if (inputs_.edge_scores && step.needs(3)) step.give(3, scatter(values, adjacencies_->edge_ids, graph_.num_edges()));
   }
 
  private:
@@ -106,8 +106,8 @@ class FusedAttention {
   }
 
   kernels::AttentionScores scores() const {
-    return {.by_target = adjacencies_.by_target.view(),
-            .edge_ids = raw::data<kernels::Id>(adjacencies_.edge_ids),
+    return {.by_target = adjacencies_->by_target.view(),
+            .edge_ids = raw::data<kernels::Id>(adjacencies_->edge_ids),
             .heads = heads_.count,
             .source_scores = raw::data(node_scores_),
             .target_scores = target_part(node_scores_),
@@ -123,7 +123,7 @@ class FusedAttention {
   }
 
   const Graph& graph_;
-  const Adjacencies& adjacencies_;
+  std::shared_ptr<const Adjacencies> adjacencies_;
   const kernels::AttentionKernels& kernels_;
   AttentionSettings settings_;
   DType dtype_;

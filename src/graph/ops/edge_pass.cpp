@@ -6,16 +6,20 @@
 namespace weft {
 namespace {
 
-// The pointers are into `pass`, whose arrays are made dense.
-kernels::EdgeOperands operands_of(const Graph& graph, EdgePass& pass, bool writes_edges) {
+GroupedEdges edges_of(const Graph& graph, const EdgePass& pass, bool writes_edges) {
+  return topology_of(graph).grouped(pass.end, pass.neighbour.device(),
+                                    writes_edges || pass.weights || pass.neighbour_is_edge);
+}
+
+// The pointers are into `edges` and into `pass`, whose arrays are made dense.
+kernels::EdgeOperands operands_of(const GroupedEdges& edges, EdgePass& pass) {
   const auto data = [](std::optional<GpuArray>& array) {
     return array ? raw::data(*array = raw::dense(*array)) : nullptr;
   };
   pass.neighbour = raw::dense(pass.neighbour);
   const kernels::Heads heads{pass.neighbour.size(1), pass.neighbour.size(2)};
   const bool by_column = pass.weights && pass.weights->ndim() == 3;
-  kernels::Adjacency adjacency = topology_of(graph).grouped(pass.end, pass.neighbour.device(),
-                                                            writes_edges || pass.weights || pass.neighbour_is_edge);
+  kernels::Adjacency adjacency = edges.view;
   if (pass.neighbour_is_edge) adjacency.neighbours = adjacency.slots;
   return {.adjacency = adjacency,
           .heads = heads,
@@ -38,7 +42,8 @@ bool has_edge_kernels(const Graph& graph, const GpuArray& values) {
 }
 
 GpuArray fold_rows(kernels::RowFold fold, const Graph& graph, EdgePass pass) {
-  kernels::EdgeOperands operands = operands_of(graph, pass, false);
+  const GroupedEdges edges = edges_of(graph, pass, false);
+  kernels::EdgeOperands operands = operands_of(edges, pass);
   // Where the heads need not be told apart, one wide head suits vectors better.
   if (const auto [count, width] = operands.heads; count > 1 && (!pass.weights || width == 1)) {
     operands.heads = {1, count * width};
@@ -51,7 +56,8 @@ GpuArray fold_rows(kernels::RowFold fold, const Graph& graph, EdgePass pass) {
 }
 
 GpuArray sum_heads(kernels::HeadSum sum, const Graph& graph, EdgePass pass) {
-  const kernels::EdgeOperands operands = operands_of(graph, pass, true);
+  const GroupedEdges edges = edges_of(graph, pass, true);
+  const kernels::EdgeOperands operands = operands_of(edges, pass);
   GpuArray out = empty_beside(pass.neighbour, {graph.num_edges(), operands.heads.count});
   raw::backend(out).sparse.sum_heads(sum, out.dtype(), operands, raw::data(out));
   check_result(out);

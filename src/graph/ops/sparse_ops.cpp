@@ -56,9 +56,9 @@ struct EdgeSoftmax {
     GpuArray y = raw::empty("edge_softmax", x.shape(), x.dtype(), x.device());
     const Index heads = x.size() / graph.num_edges();
     const GpuArray norms = raw::empty("edge_softmax", {2, graph.num_targets(), heads}, x.dtype(), x.device());
-    const kernels::Adjacency by_target = topology_of(graph).grouped(End::target, x.device(), true);
-    const kernels::AttentionScores scores{.by_target = by_target,
-                                          .edge_ids = by_target.slots,
+    const GroupedEdges by_target = topology_of(graph).grouped(End::target, x.device(), true);
+    const kernels::AttentionScores scores{.by_target = by_target.view,
+                                          .edge_ids = by_target.view.slots,
                                           .heads = heads,
                                           .source_scores = nullptr,
                                           .target_scores = nullptr,

@@ -4,7 +4,6 @@
 #include <cfloat>
 #include <cmath>
 #include <limits>
-#include <mutex>
 #include <numeric>
 #include <utility>
 
@@ -21,29 +20,13 @@ using Edge = InNeighbors::Edge;
 using kernels::cpu::parallel_for;
 
 constexpr Index most_edges = std::numeric_limits<Id>::max();
+// A row of more edges than this is searched rather than scanned.
+constexpr Index longest_scanned_row = 128;
+constexpr Index work_to_sort_row = 64 * longest_scanned_row;
 
 GpuArray empty_on_host(const Shape& shape, DType dtype) {
   return raw::empty("NeighborSampler", shape, dtype, Device::cpu());
 }
-
-// What a graph remembers for sampling. Its adjacencies would take twice the memory, and two reads for each edge drawn.
-struct EdgesByTarget {
-  std::once_flag built;
-  GpuArray offsets, edges;
-
-  void build(const detail::Topology& topology) {
-    const Index count = topology.num_edges(), rows = topology.num_targets();
-    const Id *sources = raw::data<Id>(topology.edges().sources), *targets = raw::data<Id>(topology.edges().targets);
-    offsets = empty_on_host({rows + 1}, DType::int32);
-    edges = empty_on_host({count, 2}, DType::int32);
-    Id* ends = raw::data<Id>(offsets);
-    Edge* sorted = raw::data<Edge>(edges);
-    std::fill_n(ends, rows + 1, 0);
-    std::for_each(targets, targets + count, [&](Id target) { ++ends[target]; });
-    std::partial_sum(ends, ends + rows + 1, ends);
-    for (Id id = static_cast<Id>(count) - 1; id >= 0; --id) sorted[--ends[targets[id]]] = {sources[id], id};
-  }
-};
 
 std::vector<double> checked_weights(const std::string& owner, const GpuArray& weights, std::span<const Edge> edges) {
   if (weights.shape() != Shape{edges.size()}) {
@@ -60,23 +43,58 @@ std::vector<double> checked_weights(const std::string& owner, const GpuArray& we
   return sorted;
 }
 
-// The edges into a target, as positions among all the edges.
-struct Range {
-  Id first, count;
+}  // namespace
+
+// What a graph caches for sampling. Its adjacencies would take twice the memory, and two reads for each edge drawn.
+struct InNeighbors::EdgesByTarget {
+  GpuArray offsets, edges, long_rows;
+
+  explicit EdgesByTarget(const detail::Topology& topology) {
+    const Index count = topology.num_edges(), rows = topology.num_targets();
+    const Id *sources = raw::data<Id>(topology.edges().sources), *targets = raw::data<Id>(topology.edges().targets);
+    offsets = empty_on_host({rows + 1}, DType::int32);
+    edges = empty_on_host({count, 2}, DType::int32);
+    Id* ends = raw::data<Id>(offsets);
+    Edge* sorted = raw::data<Edge>(edges);
+    std::fill_n(ends, rows + 1, 0);
+    std::for_each(targets, targets + count, [&](Id target) { ++ends[target]; });
+    const auto is_long = [](Id degree) { return degree > longest_scanned_row; };
+    long_rows = empty_on_host({std::count_if(ends, ends + rows, is_long)}, DType::int32);
+    for (Id row = 0, *next = raw::data<Id>(long_rows); row < rows; ++row) {
+      if (is_long(ends[row])) *next++ = row;
+    }
+    std::partial_sum(ends, ends + rows + 1, ends);
+    for (Id id = static_cast<Id>(count) - 1; id >= 0; --id) sorted[--ends[targets[id]]] = {sources[id], id};
+  }
+
+  // Calls visit(target) on several threads.
+  template <class Visit>
+  void for_each_long_row(const Visit& visit) const {
+    const Id* targets = raw::data<Id>(long_rows);
+    parallel_for(long_rows.size(), work_to_sort_row,
+                 [&](Index begin, Index end) { std::for_each(targets + begin, targets + end, visit); });
+  }
 };
 
-// Chooses edges for one target after another. Unless they have weights or exclusions, it never looks at them.
-class Chooser {
+// Chooses edges for one target after another. It reads a row only if that is short, and has weights or exclusions.
+class InNeighbors::Chooser {
  public:
-  Chooser(const Edge* edges, const double* weights, const Draw& draw) : edges_(edges), weights_(weights), draw_(draw) {}
+  // The edges into a target, as positions among all the edges.
+  struct Range {
+    Id first, count;
+  };
+
+  // There is a search if the draw has exclusions.
+  Chooser(const InNeighbors& neighbors, const std::optional<Search>& search, const Draw& draw)
+      : neighbors_(neighbors), search_(search), draw_(draw) {}
 
   // Turns to a target, and returns the number of edges that it gets.
-  Index visit(Index place, Range range) {
+  Index visit(Index place, Id target, Range range) {
     range_ = range;
-    const auto excluded = excluded_at(static_cast<Id>(place));
-    is_filtered_ = weights_ != nullptr || !excluded.empty();
-    if (is_filtered_) list_candidates(excluded);
-    available_ = is_filtered_ ? std::ssize(candidates_) : range.count;
+    skipped_.clear();
+    if (const auto excluded = excluded_at(static_cast<Id>(place)); !excluded.empty())
+      search_->find_all(excluded, target, skipped_);
+    available_ = neighbors_.weights_.empty() ? range.count - std::ssize(skipped_) : visit_weighted(target);
     if (draw_.fanout < 0 || available_ == 0) return available_;
     return draw_.replace ? draw_.fanout : std::min(draw_.fanout, available_);
   }
@@ -85,16 +103,24 @@ class Chooser {
   void choose(RandomWords random, std::span<Id> chosen) {
     const bool replace = draw_.replace && draw_.fanout >= 0;
     if (chosen.empty()) return;
-    if (std::ssize(chosen) == available_ && !replace) {
-      std::iota(chosen.begin(), chosen.end(), 0);
-    } else if (weights_ != nullptr) {
-      replace ? weighted_with_repeats(random, chosen) : weighted_subset(random, chosen);
-    } else if (replace) {
-      for (Id& choice : chosen) choice = random.below(available_);
+    const bool takes_all = std::ssize(chosen) == available_ && !replace;
+    if (takes_all) std::iota(chosen.begin(), chosen.end(), 0);
+    if (weights_ == nullptr) {
+      if (replace) {
+        for (Id& choice : chosen) choice = random.below(available_);
+      } else if (!takes_all) {
+        uniform_subset(random, chosen);
+      }
+      step_over_skipped(chosen);
+    } else if (long_row_ == nullptr) {
+      if (!takes_all) replace ? weighted_with_repeats(random, chosen) : weighted_subset(random, chosen);
+      for (Id& choice : chosen) choice = candidates_[choice];
     } else {
-      uniform_subset(random, chosen);
+      takes_all ? step_over_skipped(chosen) : long_row_->draw(random, skipped_, replace, chosen);
+      for (Id& choice : chosen) choice = long_row_->position_at(choice);
+      if (takes_all) std::sort(chosen.begin(), chosen.end());
     }
-    for (Id& choice : chosen) choice = is_filtered_ ? candidates_[choice] : range_.first + choice;
+    for (Id& choice : chosen) choice += range_.first;
   }
 
  private:
@@ -105,15 +131,31 @@ class Chooser {
     return {first, last};
   }
 
-  void list_candidates(std::span<const ExcludedEdge> excluded) {
+  // Returns the number of edges that may be drawn.
+  Index visit_weighted(Id target) {
+    weights_ = neighbors_.weights_.data() + range_.first;
+    long_row_ = range_.count > longest_scanned_row ? &neighbors_.weighted_rows_.at(target) : nullptr;
+    if (long_row_ != nullptr) {
+      std::erase_if(skipped_, [&](Id position) { return weights_[position] == 0; });
+      for (Id& position : skipped_) position = long_row_->rank_of(position);
+      std::sort(skipped_.begin(), skipped_.end());
+      return long_row_->size() - std::ssize(skipped_);
+    }
     candidates_.clear();
-    for (Id i = range_.first; i < range_.first + range_.count; ++i) {
-      if (weights_ != nullptr && weights_[i] == 0) continue;
-      if (!excluded.empty() &&
-          std::binary_search(excluded.begin(), excluded.end(), ExcludedEdge{excluded[0].place, edges_[i].source})) {
-        continue;
-      }
-      candidates_.push_back(i);
+    for (Id i = 0; i < range_.count; ++i) {
+      if (weights_[i] > 0 && (skipped_.empty() || !std::binary_search(skipped_.begin(), skipped_.end(), i)))
+        candidates_.push_back(i);
+    }
+    return std::ssize(candidates_);
+  }
+
+  // Turns each k into the k-th number that is not skipped.
+  void step_over_skipped(std::span<Id> chosen) const {
+    if (skipped_.empty()) return;
+    for (Id& choice : chosen) {
+      const auto comes_before = [&](const Id& skipped) { return skipped - (&skipped - skipped_.data()) <= choice; };
+      choice +=
+          static_cast<Id>(std::partition_point(skipped_.begin(), skipped_.end(), comes_before) - skipped_.begin());
     }
   }
 
@@ -163,18 +205,50 @@ class Chooser {
     }
   }
 
-  const Edge* edges_;
-  const double* weights_;  // or null
+  const InNeighbors& neighbors_;
+  const std::optional<Search>& search_;
   const Draw& draw_;
 
   Range range_ = {};
   Index available_ = 0;
-  bool is_filtered_ = false;  // whether only the candidates may be chosen
-  std::vector<Id> candidates_, deck_;
+  const double* weights_ = nullptr;        // of this row, if there are any
+  const WeightedRow* long_row_ = nullptr;  // if it has weights and is long
+  std::vector<Id> skipped_;                // the excluded positions, or their ranks in long_row_, ascending
+  std::vector<Id> candidates_;             // the positions that may be drawn, if it has weights and is short
+  std::vector<Id> deck_;
   std::vector<double> values_;
 };
 
-}  // namespace
+std::span<const Id> InNeighbors::Search::in_long_row(Id source, Id target) const {
+  const auto row = neighbors_->into(target);
+  const Id *first = raw::data<Id>(by_source_) + neighbors_->offsets_[target], *last = first + row.size();
+  first = std::partition_point(first, last, [&](Id position) { return row[position].source < source; });
+  return {first, std::partition_point(first, last, [&](Id position) { return row[position].source == source; })};
+}
+
+bool InNeighbors::Search::contains(Id source, Id target) const {
+  const auto row = neighbors_->into(target);
+  if (std::ssize(row) > longest_scanned_row) return !in_long_row(source, target).empty();
+  return std::any_of(row.begin(), row.end(), [&](Edge edge) { return edge.source == source; });
+}
+
+void InNeighbors::Search::find_all(std::span<const ExcludedEdge> excluded, Id target,
+                                   std::vector<Id>& positions) const {
+  const auto row = neighbors_->into(target);
+  if (std::ssize(row) <= longest_scanned_row) {
+    for (Id i = 0; i < std::ssize(row); ++i) {
+      if (std::binary_search(excluded.begin(), excluded.end(), ExcludedEdge{excluded[0].place, row[i].source}))
+        positions.push_back(i);
+    }
+    return;
+  }
+  for (std::size_t i = 0; i < excluded.size(); ++i) {
+    if (i > 0 && excluded[i] == excluded[i - 1]) continue;
+    const auto copies = in_long_row(excluded[i].source, target);
+    positions.insert(positions.end(), copies.begin(), copies.end());
+  }
+  std::sort(positions.begin(), positions.end());
+}
 
 InNeighbors::InNeighbors(std::string owner, const Graph& graph, const std::optional<GpuArray>& weights)
     : owner_(std::move(owner)), graph_(graph) {
@@ -183,28 +257,48 @@ InNeighbors::InNeighbors(std::string owner, const Graph& graph, const std::optio
     fail<ValueError>("{}: sampling takes under 2^31 nodes and edges, but there are {} sources, {} targets and {} edges",
                      owner_, graph.num_sources(), graph.num_targets(), graph.num_edges());
   }
-  auto& index = topology.memo<EdgesByTarget>();
-  std::call_once(index.built, [&] { index.build(topology); });
-  offsets_ = raw::data<Id>(index.offsets);
-  edges_ = raw::data<Edge>(index.edges);
-  if (weights) weights_ = checked_weights(owner_, *weights, {edges_, edges_ + graph.num_edges()});
+  index_ = topology.cache().get({.arrays = 3}, [&] { return EdgesByTarget(topology); });
+  offsets_ = raw::data<Id>(index_->offsets);
+  edges_ = raw::data<Edge>(index_->edges);
+  if (!weights) return;
+  weights_ = checked_weights(owner_, *weights, {edges_, edges_ + graph.num_edges()});
+  std::for_each_n(raw::data<Id>(index_->long_rows), index_->long_rows.size(),
+                  [&](Id target) { weighted_rows_.try_emplace(target); });
+  index_->for_each_long_row([&](Id target) {
+    weighted_rows_.at(target) = WeightedRow(std::span(weights_).subspan(offsets_[target], into(target).size()));
+  });
+}
+
+InNeighbors::Search InNeighbors::search() const {
+  if (index_->long_rows.size() == 0) return {*this, GpuArray()};
+  const auto sort_long_rows = [&] {
+    GpuArray by_source = empty_on_host({graph_.num_edges()}, DType::int32);
+    index_->for_each_long_row([&](Id target) {
+      const auto row = into(target);
+      const std::span positions(raw::data<Id>(by_source) + offsets_[target], row.size());
+      std::iota(positions.begin(), positions.end(), 0);
+      std::sort(positions.begin(), positions.end(), [&](Id a, Id b) { return row[a].source < row[b].source; });
+    });
+    return by_source;
+  };
+  return {*this, *topology_of(graph_).cache().get({.arrays = 1}, sort_long_rows)};
 }
 
 DrawnEdges InNeighbors::draw(std::span<const Id> targets, const Draw& draw) const {
   // Reads at random take most of the time, so they have loops of their own, in which many are under way at once.
   constexpr Index work_to_count = 8, work_per_edge = 16, edges_ahead = 32;
   const Index count = std::ssize(targets);
-  const double* weights = weights_.empty() ? nullptr : weights_.data();
-  std::vector<Range> ranges(count);
+  const auto exclusions = draw.excluded.empty() ? std::nullopt : std::optional(search());
+  std::vector<Chooser::Range> ranges(count);
   std::vector<Index> starts(count + 1);
   parallel_for(count, work_to_count, [&](Index begin, Index end) {
     for (Index place = begin; place < end; ++place) {
       const Id* offset = offsets_ + targets[place];
       ranges[place] = {offset[0], offset[1] - offset[0]};
     }
-    Chooser chooser(edges_, weights, draw);
+    Chooser chooser(*this, exclusions, draw);
     for (Index place = begin; place < end; ++place) {
-      starts[place + 1] = std::min(chooser.visit(place, ranges[place]), most_edges + 1);
+      starts[place + 1] = std::min(chooser.visit(place, targets[place], ranges[place]), most_edges + 1);
     }
   });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
@@ -220,10 +314,10 @@ DrawnEdges InNeighbors::draw(std::span<const Id> targets, const Draw& draw) cons
   Id *sources = raw::data<Id>(drawn.sources), *places = raw::data<Id>(drawn.places);
   auto* edge_ids = raw::data<Index>(drawn.edge_ids);
   parallel_for(count, (total / count + 1) * work_per_edge, [&](Index begin, Index end) {
-    Chooser chooser(edges_, weights, draw);
+    Chooser chooser(*this, exclusions, draw);
     Id* chosen = sources;  // until the next loop
     for (Index place = begin; place < end; ++place) {
-      chooser.visit(place, ranges[place]);
+      chooser.visit(place, targets[place], ranges[place]);
       chooser.choose(RandomWords(draw.key, place), {chosen + starts[place], chosen + starts[place + 1]});
       std::fill(places + starts[place], places + starts[place + 1], static_cast<Id>(place));
     }

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <limits>
-#include <mutex>
 #include <sstream>
 #include <utility>
 
 #include "array/random_stream.hpp"
 #include "array/raw.hpp"
+#include "autodiff/transforms/vmap.hpp"
 #include "base/fail.hpp"
+#include "graph/fields.hpp"
 #include "graph/host_edges.hpp"
 #include "graph/random_words.hpp"
 #include "graph/sampling/numbering.hpp"
@@ -58,12 +59,7 @@ void renumber(const DrawnEdges& edges, Numbering& numbering, bool joins_one_type
 
 // Whether the edges, as a multiset, are their own reverses. Sums of their hashes tell that without sorting them.
 bool is_undirected(const Graph& graph) {
-  struct Answer {
-    std::once_flag found;
-    bool holds = false;
-  };
-  auto& answer = topology_of(graph).memo<Answer>();
-  std::call_once(answer.found, [&] {
+  return *topology_of(graph).cache().get({}, [&] {
     const Endpoints& edges = topology_of(graph).edges();
     const Id *sources = raw::data<Id>(edges.sources), *targets = raw::data<Id>(edges.targets);
     const auto hash = [](std::uint64_t a, std::uint64_t b) {
@@ -72,9 +68,8 @@ bool is_undirected(const Graph& graph) {
     std::uint64_t difference = 0;
     for (Index i = 0; i < graph.num_edges(); ++i)
       difference += hash(sources[i], targets[i]) - hash(targets[i], sources[i]);
-    answer.holds = difference == 0;
+    return difference == 0;
   });
-  return answer.holds;
 }
 
 // Adds the first `count` of these edges.
@@ -122,6 +117,7 @@ HeteroBlock Sampler::hop(std::size_t number, Nodes& nodes, const Exclusions& exc
   std::map<EdgeType, DrawnEdges> drawn;
   std::map<std::string, Index> target_counts;
   for (const auto& [type, relation] : relations_) {
+    if (relation.fanouts[number] > 0) refuse_shared_draw(sampler_op);
     Draw draw{.fanout = relation.fanouts[number], .replace = replace_, .key = next_random_key()};
     if (excluded.contains(type)) draw.excluded = excluded.at(type);
     drawn.emplace(type, relation.neighbors.draw(nodes[type.target], draw));
@@ -143,8 +139,11 @@ HeteroBlock Sampler::hop(std::size_t number, Nodes& nodes, const Exclusions& exc
   for (const auto& [type, edges] : drawn) {
     const Index sources = std::ssize(nodes[type.source]);
     raw::set_bounds(edges.sources, raw::Bounds{0, sources - 1});
-    block.graphs[type] = with_two_kinds(
-        Graph::bipartite(sources, target_counts[type.target], edges.sources, edges.places), type.source != type.target);
+    const EdgeOrigin origin = relations_.at(type).fanouts[number] < 0 ? EdgeOrigin::given : EdgeOrigin::sampled;
+    block.graphs[type] =
+        detail::GraphAccess::on_cpu(std::make_shared<detail::Topology>(sources, target_counts[type.target],
+                                                                       Endpoints{edges.sources, edges.places}, origin),
+                                    type.source != type.target);
     block.edge_ids[type] = edges.edge_ids;
   }
   return block;
@@ -177,7 +176,8 @@ void Sampler::add_negatives(const EdgeType& type, const EdgeSeeds& seeds, std::v
   if (pairs > 0 && each > std::numeric_limits<Id>::max() / pairs) {
     fail<ValueError>("{}: {} negatives for each of {} seeds make 2^31 or more in a batch", sampler_op, each, pairs);
   }
-  const InNeighbors& neighbors = relations_.at(type).neighbors;
+  if (each > 0) refuse_shared_draw(sampler_op);
+  const auto edges = each > 0 ? std::optional(relations_.at(type).neighbors.search()) : std::nullopt;
   const detail::NodePairs of_batch(seeds);
   const auto is_seed = [&](Id source, Id target) {
     return of_batch.contains(source, target) || (seeds.all_pairs && seeds.all_pairs->contains(source, target));
@@ -188,8 +188,7 @@ void Sampler::add_negatives(const EdgeType& type, const EdgeSeeds& seeds, std::v
     const Id source = sources[pair];
     if (is_seed(source, target) || (one_type && target == source) || (has_reverses && is_seed(target, source)))
       return false;
-    const auto edges = neighbors.into(target);
-    return std::none_of(edges.begin(), edges.end(), [&](InNeighbors::Edge edge) { return edge.source == source; });
+    return !edges->contains(source, target);
   };
 
   const kernels::RandomKey key = next_random_key();
@@ -245,6 +244,7 @@ HeteroMiniBatch Sampler::from_edges(const EdgeType& type, const EdgeSeeds& seeds
   const Graph links = Graph::bipartite(std::ssize(nodes[type.source]), std::ssize(nodes[type.target]),
                                        array(source_places, cpu), array(target_places, cpu));
   batch.links = {with_two_kinds(links, type.source != type.target), array(labels, cpu), seeds.fields};
+  mark_parameters(batch.links.fields);
   return batch;
 }
 

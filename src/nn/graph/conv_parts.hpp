@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <mutex>
 #include <optional>
 #include <utility>
 
@@ -18,7 +17,7 @@ namespace weft::nn {
 
 // The number of nodes, for a layer that has no bipartite form.
 inline Index nodes_of(const char* layer, const Graph& graph) {
-  if (graph.is_bipartite()) {
+  if (graph.is_bipartite() || topology_of(graph).origin() == EdgeOrigin::sampled) {
     fail<ValueError>(
         "{}: the graph has {} sources and {} targets, but this layer takes no bipartite graph or sampled "
         "block; SAGEConv does",
@@ -74,14 +73,11 @@ GpuArray aggregated_product(const Graph& graph, const GpuArray& x, const GpuArra
 // Memoises make(), which depends on the graph and the key alone. The graph keeps each call site's last result.
 template <class Key, class Make>
 auto remembered(const Graph& graph, const Key& key, const Make& make) {
-  struct Slot {
-    std::mutex mutex;
-    std::optional<std::pair<Key, std::invoke_result_t<Make>>> last;
-  };
-  Slot& slot = topology_of(graph).memo<Slot>();
-  const std::lock_guard lock(slot.mutex);
-  if (!slot.last || slot.last->first != key) slot.last.emplace(key, make());
-  return slot.last->second;
+  using Entry = std::pair<Key, std::invoke_result_t<Make>>;
+  constexpr int arrays = sizeof(typename Entry::second_type) / sizeof(GpuArray);  // roughly, for a struct
+  const auto make_entry = [&] { return Entry(key, make()); };
+  const auto has_key = [&](const Entry& entry) { return entry.first == key; };
+  return topology_of(graph).cache().get({.arrays = arrays}, make_entry, has_key)->second;
 }
 
 }  // namespace weft::nn

@@ -11,6 +11,8 @@
 #include "weft/nn/layers/dropout.hpp"
 #include "weft/nn/layers/linear.hpp"
 
+#include <fstream>
+
 namespace weft::test {
 namespace {
 
@@ -193,6 +195,23 @@ CPU_TEST(InferByLayer, RefusesWhatItCannotDoAndLeavesNoFile) {
   EXPECT_ERROR(ShapeError, sage().infer_by_layer(data.graph(), ones({3, 3})), "(3, 3)", "14 nodes");
   EXPECT_ERROR(KeyError, sage().infer_by_layer(data.graph(), FeatureStore(data), "z"), "'z'");
   EXPECT_EQ(scratch.file_count(), 0);
+}
+
+DEVICE_TEST(ChainOnBlocks, RefusesToNormaliseBySampledDegrees) {
+  const Graph triangle(3, array({0, 1, 2, 0, 1, 2}), array({1, 2, 0, 2, 0, 1}));
+  const nn::Chain model{nn::GCNConv(1, 1)};
+  const GpuArray x = randn({3, 1});
+  const auto blocks = [&](Index fanout) { return NeighborSampler(triangle, {{fanout}})(arange(3)).blocks; };
+  EXPECT_ERROR(ValueError, model(blocks(1), x), "GCNConv", "sampled block");
+  EXPECT_TRUE(near(model(blocks(-1), x), model(triangle, x), tolerance));
+}
+
+DEVICE_TEST(InferByLayer, KeepsItsResultWhenTheFileIsRewritten) {
+  const Scratch scratch;
+  const std::string path = scratch.path("out.npy");
+  const GpuArray y = nn::Chain(relu).infer_by_layer(Graph(4, arange(4), arange(4)), ones({4, 1}), {.file = path});
+  std::ofstream(path) << std::string(256, 'x');
+  EXPECT_TRUE(holds(y, {4, 1}, {1, 1, 1, 1}));
 }
 
 }  // namespace
