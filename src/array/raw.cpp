@@ -84,14 +84,13 @@ GpuArray detached(GpuArray x) {
   return x;
 }
 
-GpuArray as_data(const char* op, const GpuArray& x) {
-  if (provenance(x).stands_for_parameter) {
+void refuse_parameter(const char* op, const GpuArray& x) {
+  if (provenance(x).parameter != 0 && provenance(x).thread == 0) {
     fail<ValueError>(
         "{}: the array of shape {} is a Parameter, whose snapshot would never train; load ids and gather its rows in "
         "the model, or pass value() for the snapshot",
         op, x.shape());
   }
-  return detached(x);
 }
 
 bool is_writable(const GpuArray& x) {

@@ -101,12 +101,8 @@ GpuArray over(std::shared_ptr<detail::Storage> storage, const Layout& layout, DT
 GpuArray view(const GpuArray& x, const Layout& layout);
 // The same value under a fresh identity, which no tape tracks.
 WEFT_EXPORT GpuArray detached(GpuArray x);
-// `x` as a constant for a loader to keep. ValueError for a parameter, whose snapshot would never train.
-GpuArray as_data(const char* op, const GpuArray& x);
-// For a loader that passes gradients on: an array that a tape tracks stays as it is.
-inline GpuArray as_tracked_or_data(const char* op, const GpuArray& x) {
-  return provenance(x).thread != 0 ? x : as_data(op, x);
-}
+// ValueError for a Parameter that no tape saw being read, since a loader would keep a snapshot that never trains.
+void refuse_parameter(const char* op, const GpuArray& x);
 
 // Whether nobody else could see a write to `x`, and all its storage would be put to use.
 bool is_writable(const GpuArray& x);

@@ -62,7 +62,7 @@ struct ThreadContext {
   detail::OpCall* call = nullptr;  // the innermost
   std::vector<Profile*> profiles;
   std::vector<std::shared_ptr<CheckFiniteScope>> finite_checks;
-  int composed_scopes = 0, evaluating_scopes = 0;
+  int composed_scopes = 0, evaluating_scopes = 0, running_stages = 0;
   std::vector<std::shared_ptr<Substitution>> substitutions;
   std::vector<BufferOverlay*> buffer_overlays;
   std::vector<std::weak_ptr<detail::ShardProgress>> shards;

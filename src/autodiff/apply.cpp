@@ -100,7 +100,7 @@ class Application {
     for (const GpuArray& output : results.all()) {
       step.outputs.push_back(output);
       step.results.push_back(ArraySpec::of(output));
-      if (is_floating(output.dtype())) tape.track(output, 0);
+      if (is_floating(output.dtype())) raw::provenance_of_new(output).thread = tape.thread;
     }
     const detail::Hidden inner({tape.serial, detail::next_serial()});
     const OpCall rule(context_.call == nullptr ? "view" : context_.call->op(), Route::kernel, OpCall::Pass::jvp);

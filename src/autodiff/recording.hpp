@@ -60,10 +60,13 @@ struct Tangent {
   std::shared_ptr<const Tangent> next;  // on an outer tape
 };
 
+// Null if the array has none on that tape.
+const Tangent* tangent_of(const GpuArray& x, Serial tape);
+
 enum class TapeKind {
   user,     // watches parameters, and refuses a result that it does not track
   reverse,  // of a transform, which does neither
-  forward,  // of a transform too. It keeps no nodes, but computes each op's tangents at once
+  forward,  // of a transform too. It computes each op's tangents at once, and tracks the arrays that have one
 };
 
 class Recording {
@@ -80,7 +83,9 @@ class Recording {
   // The tape knows the arrays of such a vmap only as they are stacked.
   void check_not_in_later_vmap(const char* op, const GpuArray& x) const;
   Slot slot_of(const GpuArray& x) const {
-    return raw::provenance(x).thread == 0 ? untracked : tracked.find(raw::identity(x));
+    if (raw::provenance(x).thread == 0) return untracked;
+    if (kind == TapeKind::forward) return tangent_of(x, serial) == nullptr ? untracked : 0;
+    return tracked.find(raw::identity(x));
   }
   // These two take an array that has just been made. The second gives it a new slot.
   void track(const GpuArray& x, Slot slot);
@@ -136,8 +141,6 @@ Tangents walk_backward(const Recording& tape, Nodes& nodes, const Arrays& output
 // Walks the nodes forwards, from the tangent of one slot to that of another.
 std::optional<GpuArray> walk_forward(Nodes& nodes, Slot from, const GpuArray& tangent, Slot to);
 
-// Null if the array has none on that tape.
-const Tangent* tangent_of(const GpuArray& x, Serial tape);
 void set_tangent(const GpuArray& x, Serial tape, GpuArray value, const std::exception_ptr& refusal = {});
 // Gives the outputs of an op their tangents, or else the refusal of an input or of the op's rule.
 void set_tangents(const Primitive& primitive, Attributes attributes, const Jvp& step, Serial tape,

@@ -34,7 +34,7 @@ GpuArray Parameter::value() const {
 
 Parameter::operator GpuArray() const {
   GpuArray read = value();
-  if (!frozen() && thread_context().substitutions.empty()) raw::provenance_of_new(read).stands_for_parameter = true;
+  if (!frozen() && thread_context().substitutions.empty()) raw::provenance_of_new(read).parameter = slot_->identity;
   return read;
 }
 

@@ -122,8 +122,12 @@ void detail::record_read(const Parameter& parameter, const GpuArray& value) {
     if (!tape->source_slots.contains(key)) add_source(*tape, {key, tape->add_value(value), parameter});
     tape->track(value, tape->source_slots[key]);
   }
+  std::vector<Mark> marks;
   if (all_tapes().count > context.tapes.size()) [[unlikely]]
-    add_marks(value, {{key, this_thread(), next_serial()}});
+    marks.push_back({key, this_thread(), next_serial()});
+  if (context.running_stages > 0 && raw::provenance(value).thread == 0) [[unlikely]]
+    marks.push_back(Mark::permanent(key, Mark::Cause::stage));
+  if (!marks.empty()) add_marks(value, std::move(marks));
 }
 
 Tape::Tape(const TapeOptions& options) : recording_(std::make_shared<Recording>()) {

@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
+#include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
 namespace {
@@ -26,9 +27,10 @@ Index count_samples(const Arrays& arrays) {
 ArrayLoader::ArrayLoader(const Arrays& arrays, const ArrayLoaderOptions& options)
     : Loader("ArrayLoader", count_samples(arrays),
              {options.batch_size, options.shuffle, options.drop_last, options.seed, options.shard}),
+      arrays_(arrays),
       options_(options) {
   kernels::backend(options.device);
-  for (const GpuArray& samples : arrays) arrays_.push_back(raw::as_data("ArrayLoader", samples));
+  for (const GpuArray& samples : arrays) raw::refuse_parameter("ArrayLoader", samples);
 }
 
 ArrayLoader::Pass ArrayLoader::start(detail::Epoch epoch) const {
@@ -43,9 +45,9 @@ ArrayLoader::Pass ArrayLoader::start(detail::Epoch epoch) const {
     const raw::Slice rows{0, epoch.start_of(step), epoch.start_of(step + 1) - epoch.start_of(step)};
     Arrays batch;
     for (std::size_t i = 0; i < arrays.size(); ++i) {
-      const GpuArray part =
-          orders.empty() ? raw::slice(arrays[i], rows) : gather(arrays[i], raw::slice(orders[i], rows));
-      batch.push_back(raw::transfer(part, device));
+      const GpuArray part = orders.empty() ? slice(arrays[i], 0, rows.start, rows.start + rows.count)
+                                           : gather(arrays[i], raw::slice(orders[i], rows));
+      batch.push_back(part.to(device));
     }
     return batch;
   };

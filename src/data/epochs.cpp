@@ -7,6 +7,7 @@
 
 #include "array/random_stream.hpp"
 #include "array/thread_context.hpp"
+#include "autodiff/transforms/vmap.hpp"
 #include "base/fail.hpp"
 
 namespace weft::detail {
@@ -113,6 +114,7 @@ Epoch Epochs::at(Index number) const {
 }
 
 Epoch Epochs::next() {
+  if (plan_.options.shuffle) refuse_shared_draw(plan_.op);
   Epoch epoch = at(next_number());
   const Index following = epoch.number + (epoch.number < std::numeric_limits<Index>::max() ? 1 : 0);
   for (Counter* counter = next_.get(); counter != nullptr; counter = counter->earlier.get()) {

@@ -4,10 +4,13 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "array/random_stream.hpp"
+#include "autodiff/marks.hpp"
+#include "autodiff/transforms/vmap.hpp"
 #include "base/fail.hpp"
 #include "weft/autodiff/tape.hpp"
 
@@ -55,6 +58,8 @@ class Prefetcher {
       if (abandoned) return;
       Outcome outcome;
       try {
+        std::optional<NoTape> as_for_consumer;
+        if (under_no_tape_) as_for_consumer.emplace();
         outcome.work = upstream_(step);
       } catch (...) {
         outcome.error = std::current_exception();
@@ -82,11 +87,20 @@ class Prefetcher {
   std::vector<Outcome> ring_;  // of a fixed size, since the thread could not report a failed allocation
   std::size_t made_ = 0, taken_ = 0;
   bool abandoned_ = false;
+  bool under_no_tape_ = is_under_no_tape();
   std::thread thread_;  // last, since it starts at once
 };
 
+// A scope in which reads of parameters are marked.
+struct RunningStage {
+  RunningStage() { ++thread_context().running_stages; }
+  RunningStage(const RunningStage&) = delete;
+  RunningStage& operator=(const RunningStage&) = delete;
+  ~RunningStage() { --thread_context().running_stages; }
+};
+
 Work run_stage(const Stages::Stage& stage, const Work& work) {
-  const NoTape hidden;
+  const RunningStage running;
   const RandomReplay own_stream(work.stream);
   Stages::Item item = stage(work.item);
   return {std::move(item), random_stream()};
@@ -113,6 +127,7 @@ struct Stages::Link {
         return run_stage(stage, upstream(step));
       };
     }
+    if (is_under_vmap()) return upstream;  // another thread would give every slice the same random numbers
     return [ahead = std::make_shared<Prefetcher>(std::move(upstream), steps, link->depth)](Index /*step*/) {
       return ahead->next();
     };

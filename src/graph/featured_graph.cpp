@@ -18,6 +18,7 @@ FeaturedGraph::FeaturedGraph(const Graph& graph, Fields node_fields, Fields edge
       graph_fields_(std::move(graph_fields)) {
   check_field_rows(featured_owner, "node", node_fields_, graph.num_sources());
   check_field_rows(featured_owner, "edge", edge_fields_, graph.num_edges());
+  for (Fields* fields : {&node_fields_, &edge_fields_, &graph_fields_}) mark_parameters(*fields);
 }
 
 Graph FeaturedGraph::graph() const&& { return graph_; }

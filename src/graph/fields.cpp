@@ -1,5 +1,7 @@
 #include "graph/fields.hpp"
 
+#include "array/raw.hpp"
+#include "autodiff/marks.hpp"
 #include "base/fail.hpp"
 #include "base/names.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
@@ -24,11 +26,17 @@ GpuArray find_field(std::string_view owner, const char* kind, const Fields& fiel
   return found->second;
 }
 
-FeaturedGraph as_data(const char* op, const FeaturedGraph& data, Device device,
-                      GpuArray (*keep)(const char* op, const GpuArray& field)) {
-  const auto kept = [&](const GpuArray& field) { return keep(op, field); };
-  return {data.graph().to(device), map_fields(data.node_fields(), kept), map_fields(data.edge_fields(), kept),
-          map_fields(data.graph_fields(), kept)};
+void mark_parameters(Fields& fields) {
+  for (auto& entry : fields) entry.second = detail::marked_as_field(entry.second);
+}
+
+void refuse_parameters(const char* op, const Fields& fields) {
+  for (const auto& entry : fields) raw::refuse_parameter(op, entry.second);
+}
+
+void refuse_parameters(const char* op, const FeaturedGraph& data) {
+  for (const Fields* fields : {&data.node_fields(), &data.edge_fields(), &data.graph_fields()})
+    refuse_parameters(op, *fields);
 }
 
 Fields fields_on(const Fields& fields, Device device) {

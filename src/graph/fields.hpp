@@ -18,9 +18,11 @@ Fields map_fields(Fields fields, const Change& change) {
   return fields;
 }
 
-// For a loader to keep: the graph on `device`, and each field as `keep` returns it.
-FeaturedGraph as_data(const char* op, const FeaturedGraph& data, Device device,
-                      GpuArray (*keep)(const char* op, const GpuArray& field));
+// The fields as a graph keeps them. A tape then refuses to take a Parameter among them for a constant.
+void mark_parameters(Fields& fields);
+// For a loader: raw::refuse_parameter of each field.
+void refuse_parameters(const char* op, const Fields& fields);
+void refuse_parameters(const char* op, const FeaturedGraph& data);
 
 Fields fields_on(const Fields& fields, Device device);
 Fields gather_fields(const Fields& fields, const GpuArray& rows);

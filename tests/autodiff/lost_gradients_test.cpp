@@ -69,6 +69,14 @@ DEVICE_TEST(LostGradients, AnotherThreadsOpsOnASourceAreRefused) {
   EXPECT_TRUE(holds(tape.gradients(own)[x], {1}, {3}));
 }
 
+DEVICE_TEST(LostGradients, AnotherThreadsOpsAreRefusedInForwardModeToo) {
+  const auto detour = [](const GpuArray& x) {
+    const GpuArray twice = x * 2;
+    return x + on_another_thread([&] { return square(twice); });
+  };
+  EXPECT_ERROR(TapeError, jvp(detour, ones({1}), ones({1})), "another thread");
+}
+
 DEVICE_TEST(LostGradients, AnotherThreadsConstantsPass) {
   const Parameter w(array({3.0})), teacher(array({5.0}));
   GpuArray of_ended_tape, before;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <optional>
 #include <thread>
 
@@ -84,6 +85,20 @@ DEVICE_TEST(Profile, AndComposedKeepToTheirThread) {
     EXPECT_EQ(own.calls("softmax", Route::kernel), 1);
   }).join();
   EXPECT_TRUE(profile.rows().empty());
+}
+
+DEVICE_TEST(Profile, ListsNoOpOfABatchRule) {
+  const GpuArray x = ones({2, 3}), index = zeros({2, 2}, DType::int64);
+  const auto function = [](const Arrays& in) { return softmax(gather(in[0], in[1])); };
+  const Arrays one_slice{select(x, 0, 0), select(index, 0, 0)};
+  const auto calls_of = [](const auto& work) {
+    const Profile profile;
+    work();
+    std::map<std::string, Index> calls;
+    for (const OpCalls& row : profile.rows()) calls[row.op] += row.calls;
+    return calls;
+  };
+  EXPECT_EQ(calls_of([&] { vmap(function, {x, index}); }), calls_of([&] { function(one_slice); }));
 }
 
 }  // namespace

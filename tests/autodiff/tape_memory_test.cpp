@@ -1,5 +1,6 @@
 // What a tape holds, and what its walk costs, by bytes and counts.
 #include "emulator/counters.hpp"
+#include "support/heap_bytes.hpp"
 #include "support/test.hpp"
 
 namespace weft::test {
@@ -86,6 +87,20 @@ DEVICE_TEST(TapeMemory, ForwardModeKeepsNoStep) {
       },
       x, x);
   EXPECT_LT(meter.peak_bytes(), 6 * bytes);
+}
+
+CPU_TEST(TapeMemory, ForwardModeKeepsNothingOnTheHostForAnOp) {
+  constexpr Index steps = 10'000;
+  Index growth = 0;
+  const auto chain = [&](GpuArray y) {
+    for (int step = 0; step < 10; ++step) y = -y;
+    const Index before = heap_bytes();
+    for (Index step = 0; step < steps; ++step) y = -y;
+    growth = heap_bytes() - before;
+    return y;
+  };
+  EXPECT_TRUE(holds(jvp(chain, ones({1}), ones({1})), {1}, {1}));
+  EXPECT_LT(growth, steps);
 }
 
 Index calls_in(const Profile& profile) {

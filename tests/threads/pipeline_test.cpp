@@ -108,11 +108,11 @@ CPU_TEST(Pipeline, GivesEachBatchARandomStreamAndLeavesTheCallersAlone) {
   EXPECT_EQ(all_of(once.prefetch().then(noise)), twice);
 }
 
-CPU_TEST(Pipeline, IsHiddenFromTheCallersTapes) {
+CPU_TEST(Pipeline, IsSeenByTheCallersTapes) {
   Tape tape;
   const GpuArray x = tape.watch(ones({}));
   const GpuArray batch = all_of(numbers(1).then([&](Index) { return x * 5; })).at(0);
-  EXPECT_TRUE(holds(tape.gradients(batch + x)[x], {}, {1}));
+  EXPECT_TRUE(holds(tape.gradients(batch + x)[x], {}, {6}));
 }
 
 CPU_TEST(NeighborLoaderThreads, GiveTheSameBatchesAtAnyThreadCount) {

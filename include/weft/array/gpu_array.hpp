@@ -35,7 +35,7 @@ struct Provenance {
   Identity thread = 0;                      // whose tapes track the array, or 0
   std::shared_ptr<const Marks> marks = {};  // the sources that it came from while their tapes could not see
   std::shared_ptr<const Tangent> tangent = {};
-  bool stands_for_parameter = false;  // which was converted without a call of value()
+  Identity parameter = 0;  // the key of the Parameter that was converted to it without a call of value()
 };
 
 // Where an array's elements lie in its storage.

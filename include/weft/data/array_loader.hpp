@@ -26,7 +26,7 @@ struct ArrayLoaderOptions {
   Shard shard = {};
 };
 
-/// Mini-batches of arrays that have one row for each sample. A batch holds the same rows of each, as constants:
+/// Mini-batches of arrays that have one row for each sample. A batch holds the same rows of each:
 ///
 ///     ArrayLoader batches({images, labels}, {.batch_size = 64, .shuffle = true});
 ///     for (const Arrays& batch : batches) train_on(batch[0], batch[1]);

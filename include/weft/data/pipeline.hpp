@@ -40,7 +40,8 @@ Pipeline<std::vector<Index>> batch_positions(const char* op, Index count, const 
 /// A range of batches that pass through stages. Start one with batch_seeds. Each pass over it is the next epoch.
 ///
 /// A batch has a random stream of its own, which depends on the seed, the epoch, the rank and the step alone, and from
-/// which all its stages draw. No tape sees the stages. A stage's error reaches the loop in its batch's turn.
+/// which all its stages draw. A stage's error reaches the loop in its batch's turn. A tape that is recording sees the
+/// stages that run on its thread. A gradient that would be lost in any other stage is a TapeError.
 ///
 /// `then` and `prefetch` return a pipeline that starts at this one's epoch. Its passes count as this one's too.
 template <class Item>

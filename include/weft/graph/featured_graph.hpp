@@ -14,6 +14,7 @@ class FeaturedGraph {
   FeaturedGraph() = default;
   /// A node field has a row for each node (each source, in a bipartite graph), and an edge field one for each edge.
   /// Otherwise it is a ShapeError that names the field. A graph field has any shape. A bare Graph converts.
+  /// A Parameter is read now, so a tape that starts later refuses its gradient with a TapeError.
   FeaturedGraph(const Graph& graph, Fields node_fields = {}, Fields edge_fields = {}, Fields graph_fields = {});
 
   /// The topology, and all the node_fields, edge_fields and graph_fields by name.

@@ -221,7 +221,7 @@ Arrays run_forward(CustomRule& op, const MultiFunction& forward, const Arrays& i
   const Arrays arguments = each_of(inputs, [&](const GpuArray& input) {
     GpuArray argument = stop_gradient(input);
     at_each_level(argument, input, [&](const GpuArray& x, const GpuArray& source) {
-      if (is_tracked(source)) detail::add_marks(x, {{raw::identity(source), call, detail::next_serial(), true}});
+      if (is_tracked(source)) detail::add_marks(x, detail::marks_of_read(source, call, Mark::Cause::custom_op));
     });
     return argument;
   });

@@ -51,8 +51,8 @@ void for_each_match(std::span<const Index> a, std::span<const Index> b, const Vi
 // bundles, and never looks at an edge that leaves it.
 class ClusterLoader::Clusters {
  public:
-  Clusters(const FeaturedGraph& data, const Partition& partition)
-      : data_(as_data(cluster_loader_op, data, data.graph().device(), raw::as_tracked_or_data)) {
+  Clusters(const FeaturedGraph& data, const Partition& partition) : data_(data) {
+    refuse_parameters(cluster_loader_op, data);
     const Index parts = partition.num_parts;
     const Ids part =
         checked_node_labels(cluster_loader_op, "the partition", partition.part, data.graph().num_nodes(), parts);

@@ -82,8 +82,8 @@ FeatureStore::FeatureStore(const HeteroGraph& data) {
 }
 
 void FeatureStore::add(const FeatureKey& key, const GpuArray& rows) {
-  features_.insert_or_assign(key,
-                             std::make_shared<Feature>(key, raw::as_tracked_or_data("FeatureStore", rows), nullptr));
+  raw::refuse_parameter("FeatureStore", rows);
+  features_.insert_or_assign(key, std::make_shared<Feature>(key, rows, nullptr));
 }
 
 void FeatureStore::add_file(const FeatureKey& key, const std::string& npy_path) {

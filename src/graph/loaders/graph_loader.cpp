@@ -28,10 +28,13 @@ GraphLoader::GraphLoader(const std::vector<FeaturedGraph>& graphs, const GraphLo
       device_(options.device) {
   kernels::backend(device_);  // fails now rather than at the first batch
   check_batchable("GraphLoader", graphs);
-  std::vector<FeaturedGraph> constants;
-  constants.reserve(graphs.size());
-  for (const FeaturedGraph& data : graphs) constants.push_back(as_data("GraphLoader", data, device_, raw::as_data));
-  graphs_ = std::make_shared<std::vector<FeaturedGraph>>(std::move(constants));
+  std::vector<FeaturedGraph> kept;
+  kept.reserve(graphs.size());
+  for (const FeaturedGraph& data : graphs) {
+    refuse_parameters("GraphLoader", data);
+    kept.emplace_back(data.graph().to(device_), data.node_fields(), data.edge_fields(), data.graph_fields());
+  }
+  graphs_ = std::make_shared<std::vector<FeaturedGraph>>(std::move(kept));
 }
 
 GraphLoader::Pass GraphLoader::start(detail::Epoch epoch) const {

@@ -6,6 +6,7 @@
 #include "graph/sampling/sampler.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
+#include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
 namespace {
@@ -13,7 +14,10 @@ namespace {
 const char* const neighbor_loader_op = "NeighborLoader";
 
 // A copy on the host, which the caller cannot change while another thread reads it.
-GpuArray host_copy(const GpuArray& x) { return raw::owned(raw::transfer(x, Device::cpu())); }
+GpuArray host_copy(const GpuArray& x) {
+  const GpuArray on_host = x.to(Device::cpu());
+  return raw::is_dense(on_host) && !raw::is_foreign(on_host) ? on_host : copy(on_host);
+}
 
 Pipeline<GpuArray> batch_rows(const char* caller, Index count, const SeedBatchOptions& options) {
   return detail::batch_positions(caller, count,
@@ -23,6 +27,7 @@ Pipeline<GpuArray> batch_rows(const char* caller, Index count, const SeedBatchOp
 
 Pipeline<GpuArray> batches_of(const char* caller, const GpuArray& seeds, const SeedBatchOptions& options) {
   if (seeds.ndim() == 0) fail<ShapeError>("{}: the seeds have shape (), and so no rows", caller);
+  raw::refuse_parameter(caller, seeds);
   return batch_rows(caller, seeds.size(0), options).then([all = host_copy(seeds)](const GpuArray& rows) {
     return gather(all, rows);
   });
@@ -30,6 +35,7 @@ Pipeline<GpuArray> batches_of(const char* caller, const GpuArray& seeds, const S
 
 Pipeline<EdgeSeeds> batches_of(const char* caller, EdgeSeeds seeds, const SeedBatchOptions& options) {
   check_edge_seed_shapes(caller, seeds);
+  refuse_parameters(caller, seeds.fields);
   seeds.sources = host_copy(seeds.sources);
   seeds.targets = host_copy(seeds.targets);
   seeds.fields = map_fields(seeds.fields, host_copy);

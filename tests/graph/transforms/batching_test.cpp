@@ -103,11 +103,11 @@ DEVICE_TEST(GraphLoader, YieldsEveryGraphOnceAnEpoch) {
   EXPECT_EQ(epoch_of(shuffled).at(0), first);
 }
 
-DEVICE_TEST(GraphLoader, TakesFieldsAsConstants) {
+DEVICE_TEST(GraphLoader, PassesGradientsToTheFields) {
   Tape tape;
   const GpuArray x = tape.watch(ones({1}));
   GraphLoader loader({FeaturedGraph(Graph(1, arange(0), arange(0)), {{"x", x}})});
-  EXPECT_TRUE(holds(tape.gradients(sum(loader.begin()->data.node("x") * x))[x], {1}, {1}));
+  EXPECT_TRUE(holds(tape.gradients(sum(loader.begin()->data.node("x") * x))[x], {1}, {2}));
 }
 
 }  // namespace

@@ -28,8 +28,7 @@ struct GraphLoaderOptions {
   Shard shard = {};
 };
 
-/// Mini-batches of a collection of graphs, whose fields it takes as constants. When it is built, it checks that
-/// batch_graphs could join them all.
+/// Mini-batches of a collection of graphs. When it is built, it checks that batch_graphs could join them all.
 class GraphLoader : public Loader<GraphBatch> {
  public:
   /// It keeps the graphs, and shares their arrays.
