@@ -2,6 +2,7 @@
 
 #include "graph/batches.hpp"
 #include "graph/edge_lists.hpp"
+#include "support/heap_bytes.hpp"
 
 namespace weft::test {
 namespace {
@@ -76,6 +77,40 @@ DEVICE_TEST(HeteroGraph, MovesEverything) {
                                moved.graph(cites()).sources()}) {
     EXPECT_EQ(part.device(), Device::cpu());
   }
+}
+
+CPU_TEST(HeteroGraph, SharesAllButTheSetThatChanges) {
+  const Graph loop(1, array({0}), array({0}));
+  // Every version is kept, so that the memory shows all that was copied.
+  const auto bytes_of_versions = [&](Index count) {
+    const Index before = heap_bytes();
+    std::vector<HeteroGraph> versions(1);
+    for (Index i = 0; i < count; ++i) {
+      const std::string name = std::to_string(count + (i % 2 == 0 ? i : -i));
+      const HeteroGraph& last = versions.back();
+      versions.push_back(last.with_node_set({name}, {1})
+                             .with_edge_set({name, "to", name}, {loop})
+                             .with_edge("w", {name, "to", name}, full({1}, i)));
+    }
+    const Index bytes = heap_bytes() - before;
+    for (const Index size : {Index{0}, count / 2, count}) {
+      EXPECT_EQ(std::ssize(versions[size].node_sets()), size);
+      EXPECT_EQ(std::ssize(versions[size].edge_sets()), size);
+      for (const auto& [type, edges] : versions[size].edge_sets())
+        EXPECT_TRUE(same(versions.back().edge("w", type), edges.fields.at("w")));
+    }
+    return bytes;
+  };
+  const Index few = bytes_of_versions(100);
+  EXPECT_LE(bytes_of_versions(800), 16 * few);
+}
+
+DEVICE_TEST(HeteroGraph, FreesAFieldThatIsReplaced) {
+  HeteroGraph graph = random_library().with_node("big", {"paper"}, zeros({12, 1000}));
+  const MemoryMeter meter;
+  graph = graph.with_node("big", {"paper"}, ones({12, 1000}));
+  EXPECT_EQ(meter.live_bytes(), 0);
+  EXPECT_ERROR(ShapeError, graph.with_node_set({"author"}, {9}), "writes", "9 nodes");
 }
 
 }  // namespace

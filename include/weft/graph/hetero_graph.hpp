@@ -2,6 +2,7 @@
 
 #include <iosfwd>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "weft/graph/graph.hpp"
@@ -59,10 +60,10 @@ class HeteroGraph {
   /// A field or a relation that does not fit its nodes or edges is a ShapeError that names it.
   HeteroGraph(NodeSets node_sets, EdgeSets edge_sets, Fields graph_fields = {});
 
-  /// All the node_sets, edge_sets and graph_fields.
-  const NodeSets& node_sets() const& { return node_sets_; }
-  const EdgeSets& edge_sets() const& { return edge_sets_; }
-  const Fields& graph_fields() const& { return graph_fields_; }
+  /// All the node_sets, edge_sets and graph_fields. A reference lasts until this graph is assigned or destroyed.
+  const NodeSets& node_sets() const&;
+  const EdgeSets& edge_sets() const&;
+  const Fields& graph_fields() const&;
   /// On a temporary, node_sets, edge_sets and graph_fields give copies, since a reference would dangle.
   NodeSets node_sets() const&&;
   EdgeSets edge_sets() const&&;
@@ -84,7 +85,8 @@ class HeteroGraph {
   [[nodiscard]] HeteroGraph with_node(const std::string& name, const NodeType& type, const GpuArray& field) const;
   [[nodiscard]] HeteroGraph with_edge(const std::string& name, const EdgeType& type, const GpuArray& field) const;
   [[nodiscard]] HeteroGraph with_graph_field(const std::string& name, const GpuArray& field) const;
-  /// with_node_set and with_edge_set give this graph with a node type or a relation added or replaced.
+  /// with_node_set and with_edge_set give this graph with a node type or a relation added or replaced. Like
+  /// with_node and with_edge, they check and copy only that set.
   [[nodiscard]] HeteroGraph with_node_set(const NodeType& type, const NodeSet& nodes) const;
   [[nodiscard]] HeteroGraph with_edge_set(const EdgeType& type, const EdgeSet& edges) const;
   /// Adds (b, rev_r, a) for each relation (a, r, b), with the same fields and order of edges. Two relations that are
@@ -94,9 +96,11 @@ class HeteroGraph {
   [[nodiscard]] HeteroGraph to(Device device) const;
 
  private:
-  NodeSets node_sets_;
-  EdgeSets edge_sets_;
-  Fields graph_fields_;
+  struct Parts;
+  static HeteroGraph from_parts(Parts parts);
+  const Parts& parts() const;
+
+  std::shared_ptr<const Parts> parts_;  // null in an empty graph
 };
 
 }  // namespace weft
