@@ -95,8 +95,9 @@ CPU_TEST(OtherTools, NetworkXsAttributesHoldTheWeights) {
   expect_list(sample("networkx_two_attributes.txt"), {{0, 1}, {1, 2}, {2, 3}, {3, 4}}, {0.5, 1.5, 2.5, 3.5});
   expect_list("0,1,{}\n1,2,{'note': \"'weight': 9, }\", 'of': {'weight': 8}, 'weight': np.float64(0.5)}\n",
               {{0, 1}, {1, 2}}, {1, 0.5});
-  for (const char* text : {"0 1 {\"kind\": \"a, b\", \"weight\": 0.5}\n1 2 {}\n", "0 1 {'weight':0.5}\n1 2 {'k':2}\n",
-                           "source,target,data\n0,1,\"{\"\"weight\"\": 0.5}\"\n1,2,{}\n"})
+  for (const char* text :
+       {"0 1 {\"kind\": \"a, b\", \"weight\": 0.5}\n1 2 {}\n", "0 1 {'weight':0.5}\n1 2 {'k':2}\n",
+        "0 1 {u'weight': 0.5}\n1 2 {u'k': 2}\n", "source,target,data\n0,1,\"{\"\"weight\"\": 0.5}\"\n1,2,{}\n"})
     expect_list(text, {{0, 1}, {1, 2}}, {0.5, 1});
   expect_list("0 1 {'kind': 'a b'}\n1 2 {}\n", {{0, 1}, {1, 2}});
   EXPECT_EQ(read_edge_list(written("a b {'weight': 2, 'k': 1}\nb c {}\n")).node_names, (Strings{"a", "b", "c"}));
@@ -116,7 +117,8 @@ CPU_TEST(OtherTools, ASmallMatrixIsNoEdgeListEither) {
   // NumPy's savetxt, of a 2 x E edge_index and of adjacency matrices with loops.
   for (const char* text :
        {"100 205 317\n422 530 641\n", "100,205,317,48\n422,530,641,59\n", "# edge_index\n0 1 2\n1 2 0\n",
-        "# my edge index\n0 1 2\n1 2 0\n", "1.0e+02 2.0e+02 3.0e+02\n4.0e+02 5.0e+02 6.0e+02\n",
+        "# my edge index\n0 1 2\n1 2 0\n", "# unweighted\n0 1 2\n1 2 0\n",
+        "# weighted adjacency\n0 2 1\n2 0 7\n1 7 0\n", "1.0e+02 2.0e+02 3.0e+02\n4.0e+02 5.0e+02 6.0e+02\n",
         "1 1 1\n0 1 1\n1 0 1\n", "4 2 1\n2 5 7\n1 7 6\n", "# A\n2 0 1 3\n0 1 0 5\n4 0 1 1\n0 0 2 7\n"}) {
     expect_refused(as_list, text, "matrix or a 2 x E");
     EXPECT_NO_THROW(read_edge_list(written(text), {.columns = {0, 1}}));
@@ -144,9 +146,27 @@ CPU_TEST(OtherTools, AFirstColumnThatNeverRepeatsMayHoldLabels) {
   EXPECT_EQ(read_edge_list(written(ratings)).graph.num_edges(), 501);
 }
 
+CPU_TEST(OtherTools, LabelsOfAnyKindAreNoSources) {
+  std::string filtered;  // pandas' to_csv(header=False, sep=' ')
+  for (int row = 0; row < 10; ++row) filtered += std::to_string(3 * row) + ' ' + std::to_string(row % 4) + " 5\n";
+  // Then names between spaces, a triangle, a star, a ring, two rows, and labels that are words.
+  for (const std::string& text : Strings{filtered, "13 a b\n7 b c\n10 c a\n", "0,10,20\n1,10,30\n2,20,30\n",
+                                         "0,9,20\n1,9,30\n2,9,40\n", "0\t1\t2\n1\t2\t3\n2\t3\t1\n", "0,a,b\n1,b,c\n",
+                                         "\"e1\" 10 20\n\"e2\" 20 30\n\"e3\" 10 30\n", "id,0,1\n0,a,b\n1,b,c\n"}) {
+    expect_refused(as_list, text, "set columns");
+    EXPECT_NO_THROW(read_edge_list(written(text), {.columns = {1, 2}})) << text;
+  }
+  EXPECT_EQ(read_edge_list(written("ann,2,5\nbob,3,4\n"), {.bipartite = true}).graph.num_edges(), 2);
+  // pandas' to_csv(index_label=False): of an index of words, and with sep=' ' of one that repeats.
+  expect_list("source,target\ne1,10,20\ne2,20,30\n", {{10, 20}, {20, 30}});
+  EXPECT_TRUE(holds(read_csv(written("a,b\nFiat 128,1,2\nValiant,3,4\n")).column("a"), {2}, {1, 3}));
+  expect_refused(as_list, "source target\n0 10 20\n1 20 30\n0 10 30\n", "3 fields");
+}
+
 CPU_TEST(OtherTools, AnEdgeMayLackItsWeight) {
   // NetworkX's write_weighted_edgelist; the weights are those of its to_numpy_array.
   expect_list("1 2\n2 3\n3 4 0.5\n", {{1, 2}, {2, 3}, {3, 4}}, {1, 1, 0.5});
+  expect_list("% asym positive\n1 2\n2 3\n1 3 4\n", {{1, 2}, {2, 3}, {1, 3}}, {1, 1, 4});
   expect_list("1,2,4\n2,3\n3,4\n1,4,6\n", {{1, 2}, {2, 3}, {3, 4}, {1, 4}}, {4, 1, 1, 6});
   EXPECT_TRUE(holds(as_list(written("1 2 0.5\n2 3\n")).weights.value(), {2}, {0.5, 1}));
   // A line of counts, and a file that was cut, look the same.
@@ -181,12 +201,16 @@ CPU_TEST(OtherTools, RsTablesReadAsInR) {
   });
   for (const char* text : {"\"x\"\n\"1\"\t\"a\"\n\"2\"\t\"b\"\n", "\"x\"\n\"1\" \"a\"\n\"2\" \"b\"\n"})
     EXPECT_EQ(read_csv(written(text)).text("x"), (Strings{"a", "b"}));
+  in_every_form("\"s\" \"t\"\n\"a\" \"x y\"\n\"b\" \"z\"\n", [](const std::string& path) {
+    EXPECT_EQ(read_csv(path).text("t"), (Strings{"x y", "z"}));
+  });
 }
 
 CPU_TEST(OtherTools, AnEmptyRowIsKeptOrSkippedOnRequest) {
   // pandas' to_csv, also with sep=' ', and R's write.table with na="".
   const std::map<std::string, Values> tables{{"x,y\n1,1\n3,3\n,\n", {1, 3, not_a_number}},
                                              {"x y\n1.0 1.0\n \n3.0 3.0\n", {1, not_a_number, 3}},
+                                             {"x y\n1 1\n\"\" \"\"\n3 3\n", {1, not_a_number, 3}},
                                              {"\"x\"\n1\n\n3\n\n", {1, not_a_number, 3}}};
   for (const auto& [text, expected] : tables) {
     TRACE(text);
@@ -199,9 +223,12 @@ CPU_TEST(OtherTools, AnEmptyRowIsKeptOrSkippedOnRequest) {
 
 CPU_TEST(OtherTools, NamesSayWhichEndIsWhich) {
   expect_list(sample("ends_in_other_words.csv"), {{2, 1}, {3, 1}});
-  for (const std::string header : {"toUser,fromUser", "target,paper", "paper,paper_src"})
+  for (const std::string header : {"toUser,fromUser", "target,paper", "paper,paper_src", "targets,sources",
+                                   "receivers,senders", "cited,citing", ":END_ID,:START_ID"})
     expect_list(header + "\n1,2\n", {{2, 1}});
-  expect_list("total,stock\n1,2\n", {{1, 2}});
+  for (const std::string header : {"total,stock", "end1,end2", "recipient,item"})
+    expect_list(header + "\n1,2\n", {{1, 2}});
+  expect_refused(as_list, "u,v,start,end\n1,2,3,4\n", "set columns");
   expect_list("source_type,target_id,source_id,edge_weight\n7,1,2,3\n", {{2, 1}}, {3});
   expect_refused(as_list, sample("pandas_numbered_header.csv"), "header");
 }
@@ -237,6 +264,9 @@ CPU_TEST(OtherTools, MatrixMarketsDialects) {
   expect_matrix(sample("network_repository_commented_sizes.mtx"), {{1, 0}, {0, 1}, {2, 1}, {1, 2}}, {});
   expect_matrix(start + "real general\n%2 2 1\n2 1 0.5\n", {{1, 0}}, {0.5});
   expect_matrix(start + "real general\n%3 3 2\n1 2 5\n2 3 4\n", {{0, 1}, {1, 2}}, {5, 4});
+  EXPECT_ERROR(FormatError, read_matrix_market(written(start + "real general\n% 3 3 2\n3 3 2\n1 1 1\n")),
+               "after 1 of the 2");
+  expect_matrix(start + "real general\n1 1 1\n1 1 1.5Q+02\n", {{0, 0}}, {150});
   // SciPy's mmread gives the same entries.
   expect_matrix(start + "real general\n%3 3 2\n3 3 1\n2 3 4\n", {{1, 2}}, {4});
   expect_matrix(start + "real symmetric\n2 2 2\n1 2 5\n2 1 5\n", {{0, 1}, {1, 0}, {1, 0}, {0, 1}}, {5, 5, 5, 5});
@@ -252,16 +282,18 @@ CPU_TEST(OtherTools, MatrixMarketsDialects) {
 }
 
 CPU_TEST(OtherTools, AFileOfAnotherFormatIsNamed) {
-  const std::map<std::string, std::string> files{{"PyTorch", zipped({ZipEntry::stored("model/data.pkl", "\x80\x02")})},
-                                                 {"torch.save_file", "\x80\x02\x8a\x0al\xfc\x9c\x46\xf9"},
-                                                 {"zip archive", zipped({ZipEntry::stored("edges.csv", "1,2\n")})},
-                                                 {"pickle", "\x80\x04\x95\t\x01\x8c\x16networkx"},
-                                                 {"Python pickle", "\x80\x02\x63networkx.classes"},
-                                                 {"Parquet", "PAR1\x15\x04\x15\x20\x15"},
-                                                 {"bzip2", "BZh91AY&SY"},
-                                                 {"xz", "\xfd\x37zXZ\1\1\4\xe6"},
-                                                 {"GraphML", "<?xml version='1.0'?>\n<graphml>\n"},
-                                                 {"Pajek", "*vertices 2\n1 a\n"}};
+  const std::map<std::string, std::string> files{
+      {"PyTorch", zipped({ZipEntry::stored("model/data.pkl", "\x80\x02")})},
+      {"torch.save_file", "\x80\x02\x8a\x0al\xfc\x9c\x46\xf9"},
+      {"zip archive", zipped({ZipEntry::stored("edges.csv", "1,2\n")})},
+      {"pickle", "\x80\x04\x95\t\x01\x8c\x16networkx"},
+      {"Python pickle", "\x80\x02\x63networkx.classes"},
+      {"Parquet", "PAR1\x15\x04\x15\x20\x15"},
+      {"bzip2", "BZh91AY&SY"},
+      {"xz", "\xfd\x37zXZ\1\1\4\xe6"},
+      {"GraphML", "<?xml version='1.0'?>\n<graphml>\n"},
+      {"read_graphml", "\xef\xbb\xbf<?xml version='1.0'?>\n<!--" + std::string(600, 'x') + "-->\n<graphml>\n"},
+      {"Pajek", "*vertices 2\n1 a\n"}};
   for (const auto& [format, bytes] : files) {
     const std::string path = written(bytes), &name = format;
     EXPECT_ERROR(FormatError, read_csv(path), name);

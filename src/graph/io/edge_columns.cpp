@@ -39,10 +39,10 @@ std::optional<Index> column_with(const Names& names, std::initializer_list<std::
 }
 
 std::optional<Index> named_source(const Names& names) {
-  return column_with(names, {"source", "src", "from", "node1", "id1"});
+  return column_with(names, {"source", "sources", "src", "from", "node1", "id1"});
 }
 std::optional<Index> named_target(const Names& names) {
-  return column_with(names, {"target", "destination", "dst", "dest", "tgt", "to", "node2", "id2"});
+  return column_with(names, {"target", "targets", "destination", "dst", "dest", "tgt", "to", "node2", "id2"});
 }
 std::optional<Index> named_weight(const Names& names) { return column_with(names, {"weight", "weights"}); }
 
@@ -64,7 +64,11 @@ bool may_be_column_numbers(const io::Survey& survey) {
   return column == survey.width && (survey.separator == ',' || survey.separator == ';') && survey.comments.empty();
 }
 
-bool mentions_weights(const io::Comment& line) { return io::lower_case(line.text).find("weight") != std::string::npos; }
+// A comment that speaks of weights, and not of a matrix or an index, accounts for a third column.
+bool mentions_weights(const io::Comment& line) {
+  const auto has = [text = io::lower_case(line.text)](const char* word) { return text.find(word) != text.npos; };
+  return has("weight") && !has("unweighted") && !has("matrix") && !has("adjacency") && !has("index");
+}
 
 // Whether two cells could be ids of one array: both words, or whole numbers in one spelling, as 1 and 2.0 are not.
 bool are_like_ids(const std::string& a, const std::string& b) {
@@ -98,18 +102,31 @@ bool may_be_adjacency(const io::Survey& survey) {
   return is_symmetric || is_binary;
 }
 
-// Integers before two columns of ids, unless each row but the last links one new node, as in a path, ring or tree.
-bool may_be_labelled(const io::Survey& survey) {
+// Each row adds one node or, as the last, closes a ring, and the second and third columns form no star or walk.
+bool grows_tree(const std::vector<io::SampleRow>& rows) {
   std::set<std::string> nodes;
-  bool is_tree = true;
-  for (std::size_t at = 0; at < survey.rows.size(); ++at) {
-    const Names& cells = survey.rows[at].cells;
-    if (cells.size() < 3 || !io::plain_integer(cells[0]) || !are_like_ids(cells[1], cells[2])) return false;
-    if (survey.separator == io::spaces && io::plain_integer(cells[0]) > std::ssize(survey.rows)) return false;
+  bool is_star = true, is_walk = true;
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    const Names& cells = rows[at].cells;
     nodes.insert({cells[0], cells[1]});
-    is_tree &= cells[0] != cells[1] && (nodes.size() == at + 2 || at + 1 == survey.rows.size());
+    if (cells[0] == cells[1] || nodes.size() > at + 2 || nodes.size() < std::min(at + 2, rows.size())) return false;
+    is_star &= cells[1] == rows[0].cells[1];
+    is_walk &= at == 0 || cells[1] == rows[at - 1].cells[2];
   }
-  return !is_tree;
+  return !is_star && !is_walk;
+}
+
+// An integer before two ids, or a word before two numbered ids, may be a label, unless the rows grow a tree.
+bool may_be_labelled(const io::Survey& survey) {
+  const auto is_labelled = [&](const io::SampleRow& row) {
+    if (row.size < 3 || !are_like_ids(row.cells[1], row.cells[2])) return false;
+    const auto label = io::plain_integer(row.cells[0]);
+    if (!label) return row.kind(0) == io::Kind::word && row.kind(1) == io::Kind::number;
+    // In fewer than ten rows of numbers between spaces, a label is at most the number of rows.
+    return survey.separator != io::spaces || survey.rows.size() >= 10 || !row.is_numbers() ||
+           *label <= std::ssize(survey.rows);
+  };
+  return std::ranges::all_of(survey.rows, is_labelled) && !grows_tree(survey.rows);
 }
 
 // NetworkX leaves out a weight that an edge lacks. A first row of integers is no sign of that: it may hold counts.
@@ -163,7 +180,10 @@ EdgeColumns default_columns(const io::Rows& rows, Header header) {
   const Index width = rows.width() - first;
   const auto named = named_ends(names);
   EdgeColumns columns = named.value_or(EdgeColumns{first, first + 1});
-  if (!named && (named_target(names) == first || named_source(names) == first + 1))
+  // These pairs only turn the first two columns round: further on, "start" and "end" are times.
+  const bool is_turned = column_with(names, {"receiver", "receivers", "recipient", "end", "cited"}) == first &&
+                         column_with(names, {"sender", "senders", "start", "citing"}) == first + 1;
+  if (!named && (is_turned || named_target(names) == first || named_source(names) == first + 1))
     std::swap(columns.source, columns.target);
   columns.weight = named_weight(names);
   if (!named && columns.weight == first && width == 3) return {first + 1, first + 2, first};
@@ -216,10 +236,10 @@ EdgeColumns find_edge_columns(io::Rows& rows, const EdgeListOptions& options, bo
         fmt::format("rows of {} fields without a header may be a matrix or a 2 x E edge_index", survey.width),
         "set columns if each row is an edge, or else read the file with read_csv");
   }
-  const bool is_ragged = header == Header::none && survey.width <= 3 && !survey.has_labels &&
-                         (options.format.missing_as_nan || lacks_some_weights(survey));
+  const bool is_ragged = (header == Header::none || (is_unnamed && is_declared)) && survey.width <= 3 &&
+                         !survey.has_labels && (options.format.missing_as_nan || lacks_some_weights(survey));
   if (is_ragged) rows.make_third_optional();
-  rows.start(header);
+  rows.start(is_ragged ? Header::none : header);
   EdgeColumns columns = options.columns.empty() ? default_columns(rows, header) : chosen_columns(rows, options.columns);
   if (options.columns.empty() && header == Header::comment) check_commented_ends(rows, columns);
   if (is_ragged && options.columns.empty() && !survey.is_mostly_words(2, 0)) columns.weight = 2;

@@ -34,11 +34,6 @@ std::vector<Index> rank_ids(const Ends& ends, Slot slot) {
   return ids;
 }
 
-struct Nodes {
-  GpuArray ids;
-  std::vector<std::string> names = {};
-};
-
 // Reads the ids of one kind of node, and in the end numbers them.
 class NodeIds {
  public:
@@ -66,14 +61,16 @@ class NodeIds {
     return id;
   }
 
-  Nodes number(const Ends& ends, const io::Origin& origin, Device device) const {
+  // Gives the nodes' ids and names.
+  std::pair<GpuArray, std::vector<std::string>> number(const Ends& ends, const io::Origin& origin,
+                                                       Device device) const {
     const Index edges = std::ssize(*ends.front());
     if (are_text_) {
       io::Labels::Sorted sorted = labels_.sorted();
       for_each_id(ends, [&](Index& id) { id = sorted.ranks[id]; });
       return {arange(labels_.size(), DType::int64, device), std::move(sorted.names)};
     }
-    if (count_ || (edges == 0 && !declared_)) return {arange(count_.value_or(0), DType::int64, device)};
+    if (count_ || (edges == 0 && !declared_)) return {arange(count_.value_or(0), DType::int64, device), {}};
     if (are_kept_ || declared_) {
       // One wrong digit must not fill the memory with nodes.
       const Index last = declared_.value_or(most_), first = are_kept_ ? 0 : 1;
@@ -82,13 +79,13 @@ class NodeIds {
                                               "give the number of nodes if it is right, or leave keep_ids out");
       }
       for_each_id(ends, [&](Index& id) { id -= first; });
-      return {arange(last + 1 - first, DType::int64, device) + first};
+      return {arange(last + 1 - first, DType::int64, device) + first, {}};
     }
     const bool is_dense = static_cast<std::uint64_t>(most_) - least_ <= static_cast<std::uint64_t>(2 * edges);
     std::vector<Index> table(is_dense ? most_ - least_ + 1 : 0);
     std::unordered_map<Index, Index> hashed;
-    return {
-        array(rank_ids(ends, [&](Index id) -> Index& { return is_dense ? table[id - least_] : hashed[id]; }), device)};
+    const auto slot = [&](Index id) -> Index& { return is_dense ? table[id - least_] : hashed[id]; };
+    return {array(rank_ids(ends, slot), device), {}};
   }
 
  private:
@@ -115,8 +112,8 @@ void check(const EdgeListOptions& options) {
 // What the comments above the rows say of them.
 struct Declared {
   bool is_symmetric = false, is_bipartite = false;
-  Index line = 0, edges = 0, most_edges = INT64_MAX;
   std::optional<Index> sources = {}, targets = {};
+  Index line = 0, edges = 0, most_edges = INT64_MAX, most_nodes = -1;  // SNAP may list edges both ways
 };
 
 Declared declared_in(const io::Rows& rows) {
@@ -134,12 +131,12 @@ Declared declared_in(const io::Rows& rows) {
       io::Place{rows.origin(), 2}.fail("it is an adjacency list of NetworkX's; convert it with write_edgelist");
     } else if (is_first && comment.mark == '%' && words.size() <= 2 &&
                (words[0] == "sym" || words[0] == "asym" || words[0] == "bip")) {
-      declared = {words[0] == "sym", words[0] == "bip", comment.line};
+      declared = {.is_symmetric = words[0] == "sym", .is_bipartite = words[0] == "bip", .line = comment.line};
     } else if (comment.mark == '%' && !is_first && comment.line == declared.line + 1 && words.size() == 3 &&
                std::min({count(0), count(1), count(2)}) >= 0) {
-      declared = {declared.is_symmetric, declared.is_bipartite, comment.line, count(0), count(0), count(1), count(2)};
+      declared = {declared.is_symmetric, declared.is_bipartite, count(1), count(2), comment.line, count(0), count(0)};
     } else if (words.size() == 4 && words[0] == "Nodes:" && words[2] == "Edges:" && count(3) >= 0) {
-      declared = {.line = comment.line, .edges = count(3), .most_edges = 2 * count(3)};  // SNAP may list both ways
+      declared = {.line = comment.line, .edges = count(3), .most_edges = 2 * count(3), .most_nodes = count(1)};
     }
   }
   return declared;
@@ -194,15 +191,16 @@ EdgeList read_edge_list(const std::string& path, const EdgeListOptions& options)
     has_weights |= text && rows.has(*columns.weight);
     needs_float64 |= std::isfinite(weight.real) && std::abs(weight.real) > 0x1p24;
   }
-  if (count > 2 && std::ssize(labels) == count) {
+  if (count > 1 && std::ssize(labels) == count) {
     io::Place{rows.origin(), rows.survey().rows.front().line}.fail(
         "the first column never repeats, so it may hold the rows' labels or the sources", "set columns");
   }
-  if (count < declared.edges || count > declared.most_edges) {
-    const io::Place place{rows.origin(), declared.line};
-    place.fail(fmt::format("the comment counts {} edges, but the file ends after {}", declared.edges, count),
-               place.skipping("out of date"));
-  }
+  const io::Place comment{rows.origin(), declared.line};
+  const auto refuse_count = [&](Index said, const char* what, Index found) {
+    comment.fail(fmt::format("the comment counts {} {} {}", said, what, found), comment.skipping("out of date"));
+  };
+  if (count < declared.edges || count > declared.most_edges)
+    refuse_count(declared.edges, "edges, but the file ends after", count);
 
   EdgeList list;
   if (has_weights || (columns.weight && count == 0)) {
@@ -210,13 +208,11 @@ EdgeList read_edge_list(const std::string& path, const EdgeListOptions& options)
     list.weights = raw::transfer(raw::cast(weights.finish({edges.size()}, Device::cpu()), dtype), options.device);
   }
   const Ends first_side = bipartite ? Ends{&edges.sources} : Ends{&edges.sources, &edges.targets};
-  Nodes nodes = sources.number(first_side, rows.origin(), options.device);
-  list.node_ids = nodes.ids;
-  list.node_names = std::move(nodes.names);
+  std::tie(list.node_ids, list.node_names) = sources.number(first_side, rows.origin(), options.device);
+  if (!options.keep_ids && declared.most_nodes >= 0 && list.node_ids.size() > declared.most_nodes)
+    refuse_count(declared.most_nodes, "nodes, but the file has", list.node_ids.size());
   if (bipartite) {
-    nodes = targets.number({&edges.targets}, rows.origin(), options.device);
-    list.target_ids = nodes.ids;
-    list.target_names = std::move(nodes.names);
+    std::tie(list.target_ids, list.target_names) = targets.number({&edges.targets}, rows.origin(), options.device);
     list.graph = edges.take_bipartite(list.node_ids.size(), list.target_ids.size(), options.device);
   } else {
     list.graph = edges.take_graph(list.node_ids.size(), options.device);

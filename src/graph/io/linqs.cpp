@@ -44,14 +44,10 @@ Citations read_linqs(const std::string& content_path, const std::string& cites_p
   io::Labels::Sorted sorted = classes.sorted();
   for (Index& label : labels) label = sorted.ranks[label];
 
-  io::Rows cites(linqs_op, cites_path);
+  io::Rows cites(linqs_op, cites_path, 2);
   ReadEdges edges;
   Index skipped = 0;
   while (cites.next()) {
-    if (cites.width() != 2) {
-      cites.place().fail(fmt::format("a citation needs the cited and the citing paper, but the row has {}",
-                                     io::fields_of(cites.width())));
-    }
     const auto cited = papers.find(paper_in(cites, 0)), citing = papers.find(paper_in(cites, 1));
     if (cited && citing) {
       edges.add(*citing, *cited);

@@ -63,12 +63,10 @@ class MatrixFile {
   }
 
   void read_banner() {
-    while (const auto line = lines_.next()) {
-      if (io::trimmed(*line).empty()) continue;
-      if (io::trimmed(*line).starts_with('%'))
-        words_.split(line->substr(std::min(line->find_first_not_of("% \t"), line->size())));
-      break;
-    }
+    auto line = lines_.next();
+    while (line && io::trimmed(*line).empty()) line = lines_.next();
+    if (line && io::trimmed(*line).starts_with('%'))
+      words_.split(line->substr(std::min(line->find_first_not_of("% \t"), line->size())));
     banner_line_ = lines_.place().line;
     if (words_.size() < 5 || io::lower_case(words_[0]) != "matrixmarket") {
       banner().fail("the file must start with a line such as '%%MatrixMarket matrix coordinate real general'");
@@ -94,11 +92,11 @@ class MatrixFile {
     io::Cells above(io::spaces, false);
     if (above.split(comment) || !count_in(above)) return;
     const auto own_count = count_in(words_);
+    if (own_count == count_in(above) && words_[0] == above[0] && words_[1] == above[1]) return;  // said twice
     lines_.keep();
     Index rest = 0;
     while (own_count && next_words(lines_, words_)) ++rest;
-    lines_.rewind();
-    lines_.stop_keeping();
+    lines_.rewind_for_last_time();
     if (!own_count || (own_count != rest && count_in(above) == rest + 1)) {
       words_ = above;
     } else {
@@ -159,14 +157,14 @@ class MatrixFile {
     return field_ >= Field::real ? real_in(text) : io::Number::of(text, numbers_.integer(text, place));
   }
 
-  // Fortran writes 1.5D+02, and 1.5+102 where the exponent has three digits.
+  // Fortran writes 1.5D+02 or 1.5Q+02, and 1.5+102 where the exponent has three digits.
   io::Number real_in(std::string_view text) {
     auto value = io::plain_real(text);
     if (value && std::isfinite(*value)) return numbers_.read(text, lines_.place());
     const std::string lower = io::lower_case(text);
     if (lower == "nan" || lower == "-nan") return {text, std::nan("")};
-    if (const auto at = lower.find_first_of("d+-", 1); !value && at != std::string::npos)
-      value = io::plain_real(fmt::format("{}e{}", text.substr(0, at), text.substr(lower[at] == 'd' ? at + 1 : at)));
+    if (const auto at = lower.find_first_of("dq+-", 1); !value && at != std::string::npos)
+      value = io::plain_real(fmt::format("{}e{}", text.substr(0, at), text.substr(lower[at] >= 'd' ? at + 1 : at)));
     return value ? io::Number{text, *value, false, io::whole_number(*value)} : numbers_.read(text, lines_.place());
   }
 

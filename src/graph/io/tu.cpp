@@ -54,17 +54,11 @@ class Files {
   std::string stem_;
 };
 
-void check_width(const io::Rows& rows, Index width) {
-  if (rows.width() != width)
-    rows.place().fail(fmt::format("the row has {}, not {}", io::fields_of(rows.width()), width));
-}
-
 // Each node's graph, from 0.
 std::vector<Index> read_graph_ids(const Files& files) {
-  io::Rows rows(tu_op, files.path("graph_indicator"));
+  io::Rows rows(tu_op, files.path("graph_indicator"), 1);
   std::vector<Index> ids;
   while (rows.next()) {
-    check_width(rows, 1);
     const Index graph = rows.numbers().integer(rows[0], rows.place()), last = ids.empty() ? 0 : ids.back() + 1;
     if (graph != last + 1 && (graph != last || last == 0))
       rows.place().fail(
@@ -75,13 +69,12 @@ std::vector<Index> read_graph_ids(const Files& files) {
 }
 
 Graph read_edges(const Files& files, const std::vector<Index>& graph_of) {
-  io::Rows rows(tu_op, files.path("A"));
+  io::Rows rows(tu_op, files.path("A"), 2);
   ReadEdges edges;
   const auto node_in = [&](Index column) {
     return rows.numbers().integer_in(1, std::ssize(graph_of), "a node", rows[column], rows.place()) - 1;
   };
   while (rows.next()) {
-    check_width(rows, 2);
     const Index source = node_in(0), target = node_in(1);
     if (graph_of[source] != graph_of[target])
       rows.place().fail(

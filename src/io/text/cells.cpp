@@ -1,7 +1,5 @@
 #include "io/text/cells.hpp"
 
-#include <algorithm>
-
 namespace weft::io {
 namespace {
 
@@ -21,8 +19,7 @@ std::optional<Fault> Cells::split(std::string_view line, Lines* rest, char escap
   text_ = line;
   spans_.clear();
   std::size_t at = 0;
-  const std::size_t dict =
-      dicts_ && trimmed(line).ends_with('}') ? std::min(line.find("{'"), line.find("{\"")) : std::string_view::npos;
+  const std::size_t dict = dicts_ ? dict_start(line.substr(0, line.find_last_not_of(" \t") + 1)) : line.npos;
   const auto skip_padding = [&] {
     while (at < text_.size() && is_padding(text_[at])) ++at;
   };

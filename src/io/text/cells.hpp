@@ -1,6 +1,7 @@
 // One row, split into its cells.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,10 +16,11 @@ namespace weft::io {
 // Separators that stand for runs of spaces and tabs, and for a file of one column.
 inline constexpr char spaces = ' ', no_separator = '\n';
 
-// An edge's attributes, as NetworkX writes them or in JSON.
-constexpr bool is_dict(std::string_view cell) {
-  return cell == "{}" || ((cell.starts_with("{'") || cell.starts_with("{\"")) && cell.ends_with('}'));
+// Where an edge's attributes start, if they end the text: as NetworkX writes them under Python 3 or 2, or in JSON.
+constexpr std::size_t dict_start(std::string_view text) {
+  return text.ends_with('}') ? std::min({text.find("{'"), text.find("{u'"), text.find("{\"")}) : text.npos;
 }
+constexpr bool is_dict(std::string_view cell) { return cell == "{}" || dict_start(cell) == 0; }
 
 // What is wrong with a row, and the option that would settle it, if any.
 struct Fault {

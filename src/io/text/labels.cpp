@@ -21,13 +21,9 @@ std::optional<Index> Labels::find(std::string_view label) const {
 }
 
 Labels::Sorted Labels::sorted() const {
-  std::vector<double> sizes;
-  for (const std::string& name : names_) {
-    const auto value = plain_real(name);
-    if (!value) break;
-    sizes.push_back(*value);
-  }
-  if (std::ssize(sizes) < size()) sizes.assign(size(), 0);
+  std::vector<std::optional<double>> sizes;
+  for (const std::string& name : names_) sizes.push_back(plain_real(name));
+  if (std::ranges::count(sizes, std::optional<double>()) > 0) sizes.assign(size(), 0.0);
   std::vector<Index> order(size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](Index i) { return std::tie(sizes[i], names_[i]); });

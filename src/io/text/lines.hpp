@@ -39,7 +39,7 @@ class Lines {
     kept_ = {start_, std::max<Index>(number_ - 1, 0)};
   }
   void rewind() { std::tie(at_, number_) = kept_; }
-  void stop_keeping() { keeps_ = false; }
+  void rewind_for_last_time() { std::tie(at_, number_, keeps_) = std::tuple(kept_.first, kept_.second, false); }
 
  private:
   std::optional<std::string_view> next_of_all();

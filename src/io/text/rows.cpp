@@ -46,7 +46,11 @@ Rows::Rows(const char* op, const std::string& path, const CsvOptions* options, F
   if (!survey_.rows.empty() && survey_.rows.front().is_broken) next();
 }
 
-Rows::Rows(const char* op, const std::string& path) : Rows(op, path, nullptr, Form::list) { start(Header::none); }
+Rows::Rows(const char* op, const std::string& path, Index fields) : Rows(op, path, nullptr, Form::list) {
+  if (fields > 0 && width() > 0 && width() != fields)
+    place().fail(fmt::format("the row has {}, not {}", fields_of(width()), fields));
+  start(Header::none);
+}
 
 std::optional<Header> Rows::evident_header() const {
   if (survey_.rows.empty() || options_.header == false) return Header::none;
@@ -109,7 +113,7 @@ bool Rows::is_empty_row(std::string_view line) const {
   if (line_ < first_line_ && (width() == 1 || options_.header != false)) return false;
   const auto is_empty_quotes = [](const SampleRow& row) { return row.kind(0) == Kind::empty; };
   if (width() == 1) return std::ranges::none_of(survey_.rows, is_empty_quotes);  // else the file writes it as ""
-  return survey_.separator == spaces ? std::ssize(line) + 1 == width() : cells_.fits(width());
+  return cells_.fits(width()) || (survey_.separator == spaces && std::ssize(line) + 1 == width());
 }
 
 void Rows::check_no_empty_row() const {
@@ -162,13 +166,10 @@ void Rows::add_to(ArrayBuilder& builder, Index first, Index count) {
 }
 
 std::optional<Index> find_column(const std::vector<std::string>& names, const std::string& name) {
-  auto found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) {
-    const auto matches = [lower = lower_case(name)](const std::string& other) { return lower_case(other) == lower; };
-    if (std::count_if(names.begin(), names.end(), matches) != 1) return std::nullopt;
-    found = std::find_if(names.begin(), names.end(), matches);
-  }
-  return found - names.begin();
+  const auto matches = [lower = lower_case(name)](const std::string& other) { return lower_case(other) == lower; };
+  auto found = std::ranges::find(names, name);
+  if (found == names.end() && std::ranges::count_if(names, matches) == 1) found = std::ranges::find_if(names, matches);
+  return found == names.end() ? std::nullopt : std::optional<Index>(found - names.begin());
 }
 
 Index column_called(const Origin& origin, const std::vector<std::string>& names, const std::string& name) {

@@ -19,8 +19,8 @@ class Rows {
  public:
   // The caller looks at the survey, and calls start() before the first row.
   Rows(const char* op, const std::string& path, const CsvOptions* options, Form form);
-  // For a format that has no header, and a reader that has no options. It has started.
-  Rows(const char* op, const std::string& path);
+  // For a format that has no header, and perhaps a set number of fields, and a reader without options. It has started.
+  Rows(const char* op, const std::string& path, Index fields = 0);
 
   const Survey& survey() const { return survey_; }
   // As far as the options and the kinds of the first row's cells tell.

@@ -128,8 +128,8 @@ Survey with_best_separator(Lines& lines, const CsvOptions& options, Form form) {
   Survey spaced = sample(lines, options, form, spaces);
   const Score score = score_of(spaced);
   if (!best) {
-    const bool has_numbers = score.numbers > 0 || (!spaced.rows.empty() && spaced.rows.front().is_numbers());
-    const bool has_columns = is_plausible(spaced) && (form == Form::list || has_numbers);
+    const bool starts_split = !spaced.rows.empty() && (spaced.rows[0].is_numbers() || spaced.rows[0].quotes_second);
+    const bool has_columns = is_plausible(spaced) && (form == Form::list || score.numbers > 0 || starts_split);
     return has_columns ? spaced : sample(lines, options, form, no_separator);
   }
   // Spaces are common within text, so it takes numbers for them to beat another separator, as in "1 2 0,5".
@@ -170,7 +170,8 @@ bool ends_title(const Survey& found, Index start, std::optional<bool> header, Fo
   const SampleRow& first = found.rows[start];
   if (first.kind(0) == Kind::number) {
     const bool may_lack_header = header ? !*header : form == Form::list;
-    const bool stands_apart = found.separator == spaces || follows_gap(found, start);
+    const bool heads_labels = above.back().filled + 1 == first.size && first.size > 2 && plain_integer(first.cells[2]);
+    const bool stands_apart = (found.separator == spaces && !heads_labels) || follows_gap(found, start);
     const auto is_between = [&](const Comment& comment) {
       return comment.line > above.back().line && comment.line < first.line;
     };
@@ -204,7 +205,8 @@ void drop_labels(Survey& found, std::optional<bool> header, Form form) {
     if (found.width == 2 && (form == Form::list || !is_quoted)) return;
     const bool is_numbered = form == Form::list && row.quotes_first && !row.quotes_second &&
                              plain_integer(row.cells[0]) && (found.width > 3 || plain_integer(row.cells[2]));
-    const bool may_be_name = found.separator == ',' && row.kind(0) == Kind::word && !row.quotes_first;  // "Lee, Ann"
+    const bool may_be_name = found.separator == ',' && !row.quotes_first && row.kind(0) == Kind::word &&
+                             row.kind(1) == Kind::word;  // "Lee, Ann"
     if (!(is_headed || is_numbered) || may_be_name || !labels.insert(row.cells[0]).second) return;
   }
   found.has_labels = true;
@@ -275,8 +277,7 @@ Survey survey(Lines& lines, const CsvOptions& options, Form form) {
   if (!separator && first_line && lines.number() == 1) separator = declared_separator(*first_line);
   Survey found = separator ? sample(lines, options, form, *separator) : with_best_separator(lines, options, form);
   if (found.rows.empty() && found.comments.empty()) lines.place().fail("the file is empty");
-  lines.rewind();
-  lines.stop_keeping();
+  lines.rewind_for_last_time();
   if (found.rows.empty()) return found;
 
   drop_labels(found, options.header, form);

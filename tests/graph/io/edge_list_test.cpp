@@ -204,6 +204,9 @@ CPU_TEST(EdgeList, TellsNoEdgesFromLostEdges) {
   EXPECT_ERROR(FormatError, list_of(""), "read_edge_list", "empty");
   const std::string cut = "# Graph\n# Nodes: 3 Edges: 3\n1 2\n2 3\n";
   EXPECT_ERROR(FormatError, list_of(cut), "line 2", "counts 3 edges", "after 2", "skip_lines");
+  EXPECT_ERROR(FormatError, list_of("# Nodes: 3 Edges: 2\n1 2\n3 4\n"), "line 1", "3 nodes", "has 4", "skip_lines");
+  EXPECT_EQ(list_of("# Nodes: 9 Edges: 2\n1 2\n3 4\n").graph.num_nodes(), 4);
+  EXPECT_EQ(list_of("# Nodes: 2 Edges: 1\n1 7\n", {.keep_ids = true}).graph.num_nodes(), 8);
   EXPECT_EQ(list_of(cut, {.format = {.skip_lines = {2}}}).graph.num_edges(), 2);
 }
 
