@@ -1,4 +1,5 @@
 // The raw folders of the Open Graph Benchmark: files of comma-separated numbers without a header.
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <map>
@@ -41,20 +42,46 @@ class OgbFolder : public std::map<std::string, std::string> {
   std::string path_;
 };
 
+struct OgbLayout {
+  char separator = ',';
+  Index width = 0;  // without the columns at the end that no row fills; 0 if there are no rows
+};
+
+OgbLayout layout_of(const std::string& path) {
+  io::Lines lines(ogb_op, path);
+  auto line = lines.next();
+  while (line && io::trimmed(*line).empty()) line = lines.next();
+  if (!line) return {};
+  OgbLayout layout;
+  for (const char separator : {io::spaces, '\t', ',', ';'}) {
+    if (io::trimmed(*line).find(separator) != std::string_view::npos) layout.separator = separator;
+  }
+  io::Cells cells(layout.separator, true);
+  Index size = 0;
+  for (; line && (size == 0 || layout.width < size); line = lines.next()) {
+    if (const auto fault = cells.split(*line)) lines.place().fail(fault->cause);
+    if (size == 0) size = cells.size();
+    layout.width = std::min(size, std::max(layout.width, cells.filled()));
+  }
+  if (layout.width == 0) layout.width = size;
+  return layout;
+}
+
 // As (rows, columns), on the CPU: int64 if all the cells are integers in digits, and otherwise float32.
 GpuArray read_numbers(const std::string& path) {
+  const auto [separator, width] = layout_of(path);
   io::Lines lines(ogb_op, path);
-  io::Cells cells(',', true);
+  io::Cells cells(separator, true);
   io::NumberReader numbers;
   io::ArrayBuilder reals(DType::float32, io::Integers::rounded);
   std::optional<io::ArrayBuilder> integers(DType::int64);
-  Index rows = 0, width = 0;
+  Index rows = 0;
   while (const auto line = lines.next()) {
     const io::Place place = lines.place();
     if (io::trimmed(*line).empty()) continue;
     if (const auto fault = cells.split(*line)) place.fail(fault->cause);
-    if (rows++ == 0) width = cells.size();
-    if (cells.size() != width)
+    ++rows;
+    if (!cells.fits(width))
       place.fail(fmt::format("the row has {}, but the first has {}", io::fields_of(cells.size()), width));
     for (Index column = 0; column < width; ++column) {
       const bool is_gap =
@@ -68,21 +95,12 @@ GpuArray read_numbers(const std::string& path) {
   return (integers ? *integers : reals).finish({rows, width}, Device::cpu());
 }
 
-bool is_blank(const std::string& path) {
-  io::Lines lines(ogb_op, path);
-  while (const auto line = lines.next()) {
-    if (!io::trimmed(*line).empty()) return false;
-  }
-  return true;
-}
-
 // `width` columns of ids below `limit`. A split or a list of edges may have none.
 GpuArray read_ids(const std::string& path, Index width, Index limit) {
-  if (is_blank(path)) return zeros({0, width}, DType::int64, Device::cpu());
+  if (layout_of(path).width == 0) return zeros({0, width}, DType::int64, Device::cpu());
   io::ArrayBuilder ids(DType::int64);
-  for (io::Rows rows(ogb_op, path); rows.next();) {
+  for (io::Rows rows(ogb_op, path, width); rows.next();) {
     const io::Place place = rows.place();
-    if (rows.width() != width) place.fail(fmt::format("the row has {}, not {}", io::fields_of(rows.width()), width));
     for (Index column = 0; column < width; ++column) {
       const Index id = rows.numbers().integer_in(0, limit - 1, "the value", rows[column], place);
       ids.add(io::Number::of(rows[column], id), place);

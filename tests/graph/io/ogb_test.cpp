@@ -64,6 +64,17 @@ CPU_TEST(Ogb, TakesIdsAndGapsInOtherSpellings) {
   EXPECT_TRUE(holds(y, {4, 1}, {0, not_a_number, not_a_number, 1}));
 }
 
+CPU_TEST(Ogb, TakesFeaturesWithOtherSeparators) {
+  const std::string clean = "1,2\n3,4\n5,6\n7,8\n";
+  for (const std::string& text : {replaced(clean, ",", "\t"), replaced(clean, ",", ";"), replaced(clean, ",", " "),
+                                  replaced(clean, ",", ",\t"), replaced(clean, "\n", ",\n")}) {
+    const GpuArray x = ogb_of(ogb_papers, {{"raw/node-feat", text}}).graphs[0].node("x");
+    EXPECT_TRUE(same(x, array<Index>({1, 2, 3, 4, 5, 6, 7, 8}, {4, 2}))) << text;
+  }
+  EXPECT_TRUE(holds(ogb_of(ogb_molecules, {{"raw/graph-label", "1,\n0,\n0,1\n"}}).graphs[0].graph_field("y"), {2},
+                    {1, not_a_number}));
+}
+
 CPU_TEST(Ogb, RefusesFilesThatDisagree) {
   EXPECT_ERROR(FormatError, ogb_of(ogb_papers, {{"raw/edge", "0,1\n2,1.5\n"}}), "line 2", "'1.5' is not an integer");
   EXPECT_ERROR(FormatError, ogb_of(ogb_papers, {{"raw/edge", "0,1,1\n2,1,1\n"}}), "line 1", "3 fields, not 2");
