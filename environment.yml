@@ -18,6 +18,7 @@ dependencies:
   - nlohmann_json
   - onednn=*=omp*
   - openblas=*=openmp*
+  - sleef
   - zlib
   # weft::distributed
   - openmpi

@@ -25,6 +25,7 @@ endfunction()
 
 weft_find_library(dnnl dnnl dnnl.h)
 weft_find_library(metis metis metis.h)
+weft_find_library(sleef sleef sleef.h)
 weft_find_library(zip zip zip.h)
 # Only OpenBLAS's OpenMP build shares its threads with Weft's own kernels.
 weft_find_library(openblas openblas cblas.h PATH_SUFFIXES openblas-openmp openblas)

@@ -5,7 +5,7 @@ packages_for() {
   case $1 in
     library) echo g++:c++ cmake:cmake ninja-build:ninja ccache:ccache \
       libfmt-dev libhwy-dev libdnnl-dev libopenblas-openmp-dev libzip-dev zlib1g-dev \
-      libmetis-dev nlohmann-json3-dev ;;
+      libmetis-dev libsleef-dev nlohmann-json3-dev ;;
     distributed) echo libopenmpi-dev openmpi-bin ;;
     tests) echo libgtest-dev libgmock-dev libxtensor-dev libdlpack-dev libboost-context-dev python3:python3 ;;
     packaging) echo pkgconf:pkg-config dpkg-dev:dpkg-shlibdeps file:file ;;

@@ -23,7 +23,7 @@ target_include_directories(weft PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_link_libraries(weft PRIVATE
   $<BUILD_INTERFACE:weft_internals> hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
   nlohmann_json::nlohmann_json ZLIB::ZLIB $<$<BOOL:${WEFT_ICONV_LIBRARY}>:${WEFT_ICONV_LIBRARY}>
-  weft_dependency::dnnl weft_dependency::metis weft_dependency::openblas weft_dependency::zip)
+  weft_dependency::dnnl weft_dependency::metis weft_dependency::openblas weft_dependency::sleef weft_dependency::zip)
 # Calls within the library are direct. The maths flags let loops vectorise, and change no result.
 target_compile_options(weft PRIVATE -fno-semantic-interposition -fno-math-errno -fno-trapping-math)
 target_link_options(weft PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
@@ -36,7 +36,7 @@ set_target_properties(weft PROPERTIES SOVERSION ${PROJECT_VERSION})
 weft_unity_build(weft)
 
 # Integers wrap, and kernels that only move elements read every dtype as unsigned words.
-file(GLOB cpu_kernels kernels/cpu/*.cpp)
+file(GLOB_RECURSE cpu_kernels kernels/cpu/*.cpp)
 set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS "-fwrapv;-fno-strict-aliasing")
 # `omp simd` is a hint, but clang warns of a loop that it cannot vectorise, such as that of an integer power.
 set_property(SOURCE kernels/cpu/elementwise.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)

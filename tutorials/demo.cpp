@@ -13,15 +13,29 @@
 
 using namespace weft;
 
+// The features are words in a paper, so nearly all of them are zero.
+struct Gat : nn::Module {
+  Gat(Index features, Index classes)
+      : first(add("first", nn::GATConv(features, 8, {.heads = 8, .dropout = 0.6}))),
+        second(add("second", nn::GATConv(8 * 8, classes, {.dropout = 0.6}))) {}
+
+  GpuArray operator()(const Graph& graph, const SparseMatrix& x) const {
+    const GpuArray hidden = elu(first(graph, dropout(x, 0.6, training())));
+    return second(graph, dropout(hidden, 0.6, training()));
+  }
+
+  const nn::GATConv &first, &second;
+};
+
 int main(int argc, char** argv) try {
   seed(argc > 2 ? std::stoull(argv[2]) : 0);
   const FeaturedGraph data = argc > 1 ? read_graph(argv[1]) : planted_communities();
-  const GpuArray x = normalized_rows(data.node("x")), labels = data.node("y");
+  const SparseMatrix x = to_sparse(normalized_rows(data.node("x")));
+  const GpuArray labels = data.node("y");
   const GpuArray train = nonzero(data.node("train_mask")), validation = nonzero(data.node("val_mask"));
   const Index classes = max(labels).item<Index>() + 1;
 
-  nn::Chain model{nn::Dropout(0.6), nn::GATConv(x.size(1), 8, {.heads = 8, .dropout = 0.6}), elu,  //
-                  nn::Dropout(0.6), nn::GATConv(8 * 8, classes, {.dropout = 0.6})};
+  Gat model(x.num_columns, classes);
   nn::Adam adam(model.parameters(), {.lr = 0.005, .weight_decay = 0.0005});
   const auto loss_on = [&](const GpuArray& nodes) {
     return nn::cross_entropy(gather(model(data.graph(), x), nodes), gather(labels, nodes));
@@ -51,7 +65,7 @@ int main(int argc, char** argv) try {
   model.eval();
   const GpuArray test = nonzero(data.node("test_mask"));
   const double accuracy = nn::accuracy(gather(model(data.graph(), x), test), gather(labels, test));
-  std::cout << "test accuracy " << 100 * accuracy << "% on " << device_name(x.device()) << '\n';
+  std::cout << "test accuracy " << 100 * accuracy << "% on " << device_name(labels.device()) << '\n';
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

@@ -99,4 +99,20 @@ detail::SortedIndex sorted_index(const GpuArray& index, Index slots, Device devi
   });
 }
 
+std::shared_ptr<const void> remembered_entries(const GpuArray& rows) {
+  return with_plan(rows, [](IndexPlan& plan) { return plan.entries; });
+}
+
+void remember_entries(const GpuArray& rows, std::shared_ptr<const void> entries) {
+  with_plan(rows, [&](IndexPlan& plan) { plan.entries.swap(entries); });
+}
+
+void write_rows(const GpuArray& x, int axis, const GpuArray& index, const GpuArray& values) {
+  if (values.size() == 0) return;
+  const GpuArray from = has_slab(values, axis, index.ndim()) ? values : dense(values);
+  backend(x).indexing.put(element_size(x.dtype()), *slab(from, axis, index.ndim()),
+                          extents(from.shape(), axis, index.ndim()), data<Index>(flat_index(index, x.device())),
+                          x.size(axis), data(x));
+}
+
 }  // namespace weft::raw

@@ -23,4 +23,11 @@ GpuArray flat_index(const GpuArray& index, Device device);
 // A checked index that is not empty, grouped by its values, on `device`.
 detail::SortedIndex sorted_index(const GpuArray& index, Index slots, Device device);
 
+// What matmul remembers of a sparse matrix with its `rows`, which are not empty. Null at first.
+std::shared_ptr<const void> remembered_entries(const GpuArray& rows);
+void remember_entries(const GpuArray& rows, std::shared_ptr<const void> entries);
+
+// `values` has the shape that gather(x, index, axis) would, and `x` is dense and nobody else's.
+void write_rows(const GpuArray& x, int axis, const GpuArray& index, const GpuArray& values);
+
 }  // namespace weft::raw

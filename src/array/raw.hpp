@@ -158,6 +158,8 @@ std::optional<kernels::Slab> slab(const GpuArray& x, int axis, int count = 1);
 inline bool has_slab(const GpuArray& x, int axis, int count = 1) {
   return is_dense(x) || batched(x) != nullptr || slab(x, axis, count);
 }
+// For a transposed view of a dense array, the permutation that undoes it.
+std::optional<Axes> memory_order(const GpuArray& x);
 // The permutation that moves the `count` axes from `from` so that they start at `to`.
 Axes moving_axes(int rank, int from, int to, int count = 1);
 

@@ -31,6 +31,7 @@ struct IndexPlan {
   std::optional<std::pair<Index, Index>> passed = {};  // a size and an ignored value that it was found to suit
   std::optional<GpuArray> flat = {};  // a dense int64 copy on the data's device, if the view is not that already
   std::optional<SortedIndex> sorted = {};
+  std::shared_ptr<const void> entries = {};  // of a sparse matrix whose rows it is
 };
 
 class Storage {

@@ -77,6 +77,13 @@ std::optional<kernels::Slab> slab(const GpuArray& x, int axis, int count) {
   return kernels::Slab{data(x), (*strides)[0], (*strides)[1], inner == 1 ? 1 : (*strides)[2]};
 }
 
+std::optional<Axes> memory_order(const GpuArray& x) {
+  if (is_dense(x)) return std::nullopt;
+  Axes order = moving_axes(x.ndim(), 0, 0, 0);
+  std::ranges::sort(order, {}, [&](int axis) { return std::pair(-layout(x).strides[axis], axis); });
+  return is_dense(transpose(x, order)) ? std::optional(order) : std::nullopt;
+}
+
 Axes moving_axes(int rank, int from, int to, int count) {
   Axes axes(rank);
   std::iota(axes.begin(), axes.end(), 0);

@@ -2,15 +2,18 @@
 #include <algorithm>
 
 #include "autodiff/ops/elementwise.hpp"
+#include "autodiff/ops/indexing/positions.hpp"
 #include "autodiff/ops/slices.hpp"
 #include "autodiff/recording.hpp"
 #include "base/shapes.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
+#include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft::detail {
 namespace {
 
-// The gradient of one slot, as far as it is known. Slices wait, so that all of them cost one array of zeros.
+// The gradient of one slot, as far as it is known. Slices and rows wait, so that all of them cost one array of zeros.
 class Accumulator {
  public:
   bool is_empty() const { return !total_ && waiting_ == nullptr; }
@@ -18,27 +21,45 @@ class Accumulator {
   void add(GpuArray&& gradient) { total_ = total_ ? std::move(*total_) + std::move(gradient) : std::move(gradient); }
 
   void add_slice(const ArraySpec& whole, const raw::Slice& slice, GpuArray gradient) {
-    if (waiting_ == nullptr) waiting_ = std::make_unique<Waiting>(Waiting{whole});
-    waiting_->elements += gradient.size();
-    waiting_->slices.push_back(slice);
-    waiting_->parts.push_back(std::move(gradient));
-    if (waiting_->elements / 2 > size_of(whole.shape)) total();  // overlapping slices must not pile up
+    Waiting& parts = waiting(whole);
+    parts.elements += gradient.size();
+    parts.slices.push_back(slice);
+    parts.of_slices.push_back(std::move(gradient));
+    if (parts.elements / 2 > size_of(whole.shape)) total();  // overlapping slices must not pile up
+  }
+
+  void add_rows(const ArraySpec& whole, const GpuArray& index, const GpuArray& gradient) {
+    waiting(whole).rows.push_back(flatten(as_int64(index, whole.device)));
+    waiting(whole).of_rows.push_back(reshape(gradient, whole.shape.with(0, index.size())));
   }
 
   GpuArray& total() {
-    if (const auto waiting = std::move(waiting_))
-      total_ = add_to_slices(total_ ? std::move(*total_) : waiting->whole.zeros(), waiting->slices,
-                             std::move(waiting->parts));
+    if (const auto parts = std::move(waiting_)) {
+      if (!parts->rows.empty()) add(scatter(vcat(parts->of_rows), vcat(parts->rows), parts->whole.shape[0]));
+      if (!parts->slices.empty())
+        total_ = add_to_slices(total_ ? std::move(*total_) : parts->whole.zeros(), parts->slices,
+                               std::move(parts->of_slices));
+    }
     return *total_;
+  }
+
+  Gradient result() {
+    if (total_ || !waiting_->slices.empty()) return {total()};
+    return Gradient::of_rows(vcat(waiting_->of_rows), vcat(waiting_->rows), waiting_->whole.shape[0]);
   }
 
  private:
   struct Waiting {
     ArraySpec whole;
     std::vector<raw::Slice> slices = {};
-    Arrays parts = {};
+    Arrays of_slices = {}, rows = {}, of_rows = {};
     Index elements = 0;
   };
+
+  Waiting& waiting(const ArraySpec& whole) {
+    if (waiting_ == nullptr) waiting_ = std::make_unique<Waiting>(Waiting{whole});
+    return *waiting_;
+  }
 
   std::optional<GpuArray> total_;
   std::unique_ptr<Waiting> waiting_;
@@ -83,8 +104,8 @@ class BackwardWalk final : public Vjp {
     }
   }
 
-  std::optional<GpuArray> gradient(Slot slot) {
-    return sums_[slot].is_empty() ? std::nullopt : std::optional(sums_[slot].total());
+  std::optional<Gradient> gradient(Slot slot) {
+    return sums_[slot].is_empty() ? std::nullopt : std::optional(sums_[slot].result());
   }
 
   bool needs(std::size_t input) const override { return matters(input_slot(input)); }
@@ -114,6 +135,10 @@ class BackwardWalk final : public Vjp {
     if (needs(input)) sums_[input_slot(input)].add_slice(spec(input), slice, std::move(gradient));
   }
 
+  void give_rows(std::size_t input, const GpuArray& index, const GpuArray& gradient) override {
+    if (needs(input)) sums_[input_slot(input)].add_rows(spec(input), index, gradient);
+  }
+
  private:
   enum class Role : std::uint8_t { irrelevant, on_the_way, wanted };
 
@@ -140,12 +165,13 @@ class BackwardWalk final : public Vjp {
 
 }  // namespace
 
-Tangents walk_backward(const Recording& tape, Nodes& nodes, const Arrays& outputs, const Arrays& cotangents,
-                       const std::vector<Slot>& wanted) {
+std::vector<std::optional<Gradient>> walk_backward(Nodes& nodes, const std::vector<Slot>& outputs,
+                                                   const Arrays& cotangents, const std::vector<Slot>& wanted,
+                                                   bool releases) {
   BackwardWalk walk(nodes, wanted);
-  for (std::size_t i = 0; i < outputs.size(); ++i) walk.seed(tape.slot_of(outputs[i]), cotangents[i]);
-  walk.run(!tape.persistent);
-  Tangents gradients(wanted.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) walk.seed(outputs[i], cotangents[i]);
+  walk.run(releases);
+  std::vector<std::optional<Gradient>> gradients(wanted.size());
   std::ranges::transform(wanted, gradients.begin(), [&](Slot slot) { return walk.gradient(slot); });
   return gradients;
 }

@@ -15,7 +15,7 @@ struct detail::GradientTable {
   std::unordered_set<Identity> asked_for;  // all the tape's sources, unless the caller chose
   bool chosen = false;
   std::unordered_set<Identity> unseen;  // what the result depends on through another thread's ops alone
-  std::unordered_map<Identity, GpuArray> gradients;
+  std::unordered_map<Identity, Gradient> gradients;
   Parameters parameters;  // those in `gradients`
 };
 
@@ -69,7 +69,7 @@ GpuArray unit_cotangent(const GpuArray& scalar) {
 Identity checked_key(const detail::Recording& tape, const Source& source) {
   if (const auto* parameter = std::get_if<Parameter>(&source.value)) return detail::key_of(*parameter);
   const Identity key = raw::identity(std::get<GpuArray>(source.value));
-  if (!tape.source_slots.contains(key)) {
+  if (!tape.source_numbers.contains(key)) {
     fail<TapeError>("gradients: a source was not watched by this tape; use the array that Tape::watch returned");
   }
   return key;
@@ -103,41 +103,54 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
   auto table = std::make_shared<detail::GradientTable>();
   table->unseen = detail::check_marks(tape, outputs);
   if (tape.kind == detail::TapeKind::user) check_tracked(tape, outputs);
+  table->chosen = only != nullptr;
   if (only != nullptr) {
-    table->chosen = true;
     for (const Source& source : only->list) table->asked_for.insert(checked_key(tape, source));
+  } else {
+    for (const detail::TapeSource& source : tape.sources) table->asked_for.insert(source.key);
   }
   std::vector<const detail::TapeSource*> sources;
-  std::vector<detail::Slot> slots;
-  for (const detail::TapeSource& source : tape.sources) {
-    if (only == nullptr) table->asked_for.insert(source.key);
-    if (!table->asked_for.contains(source.key)) continue;
-    sources.push_back(&source);
-    slots.push_back(source.slot);
+  for (const Identity key : table->asked_for) {
+    if (const auto number = tape.source_numbers.find(key); number != tape.source_numbers.end())
+      sources.push_back(&tape.sources[number->second]);
   }
+  std::ranges::sort(sources);
+  std::vector<detail::Slot> wanted(sources.size()), seeded(outputs.size());
+  std::ranges::transform(sources, wanted.begin(), &detail::TapeSource::slot);
+  std::ranges::transform(outputs, seeded.begin(), [&](const GpuArray& output) { return tape.slot_of(output); });
 
   if (tape.stop()) tape.first_unseen = raw::fresh_identity();
   // A pass that frees as it goes must be the only one, even if it fails.
   auto nodes = tape.persistent ? tape.nodes : std::move(tape.nodes);
   Arrays seeds;
   for (std::size_t i = 0; i < outputs.size(); ++i) seeds.push_back(cotangents[i].to(outputs[i].dtype()));
-  Tangents found = detail::walk_backward(tape, *nodes, outputs, seeds, slots);
+  auto excerpt = tape.persistent ? detail::excerpt_of(*nodes, seeded, wanted) : std::nullopt;
+  auto found = detail::walk_backward(excerpt ? *excerpt : *nodes, seeded, seeds, wanted, !tape.persistent);
   if (!tape.persistent) {
     tape.nodes = std::move(nodes);
     tape.release();
   }
 
   for (std::size_t i = 0; i < sources.size(); ++i) {
-    if (!found[i]) continue;
+    std::optional<Gradient>& gradient = found[i];
+    if (!gradient) continue;
     // The gradient of a linear function is constant, but an outer tape may still differentiate it.
-    table->gradients.emplace(sources[i]->key, constant_in(outputs.front(), std::move(*found[i])));
+    gradient->values = constant_in(outputs.front(), std::move(gradient->values));
+    table->gradients.emplace(sources[i]->key, std::move(*gradient));
     if (sources[i]->parameter) table->parameters.push_back(*sources[i]->parameter);
   }
   return Gradients(std::move(table));
 }
 
-Gradients detail::TapeAccess::with_values(const Gradients& model, const Arrays& of_parameters) {
-  auto table = std::make_shared<GradientTable>(Gradients(model.parameters(), of_parameters).table());
+const Gradient& detail::TapeAccess::gradient(const Gradients& gradients, const Parameter& parameter) {
+  return gradients.table().gradients.at(key_of(parameter));
+}
+
+Gradients detail::TapeAccess::with_others(const Gradients& model, const std::vector<Gradient>& of_parameters) {
+  auto table = std::make_shared<GradientTable>();
+  table->parameters = model.parameters();
+  for (std::size_t i = 0; i < of_parameters.size(); ++i)
+    table->gradients.emplace(key_of(table->parameters[i]), of_parameters[i]);
   for (const Identity source : model.table().unseen) {
     if (!model.table().chosen || model.table().asked_for.contains(source)) table->unseen.insert(source);
   }
@@ -158,7 +171,7 @@ Gradients::Gradients(const Parameters& parameters, const Arrays& gradients) {
                        gradients[i].shape());
     }
     const GpuArray gradient = gradients[i].to(value.device()).to(value.dtype());
-    if (!table->gradients.emplace(detail::key_of(parameters[i]), gradient).second) {
+    if (!table->gradients.emplace(detail::key_of(parameters[i]), Gradient{gradient}).second) {
       fail<ValueError>("Gradients: parameter {} is the same as an earlier one", i);
     }
   }
@@ -178,7 +191,7 @@ GpuArray Gradients::operator[](const GpuArray& watched) const {
                     table().chosen ? ", or not among the sources asked for" : "");
   }
   const auto found = table().gradients.find(key);
-  return found == table().gradients.end() ? constant_in(watched, zeros_like(watched)) : found->second;
+  return found == table().gradients.end() ? constant_in(watched, zeros_like(watched)) : found->second.dense();
 }
 
 GpuArray Gradients::operator[](const Parameter& parameter) const {
@@ -186,7 +199,7 @@ GpuArray Gradients::operator[](const Parameter& parameter) const {
   if (table().chosen && !table().asked_for.contains(key)) {
     fail<TapeError>("gradients: this parameter was not among the sources asked for");
   }
-  return contains(parameter) ? table().gradients.at(key) : zeros_like(stored_value(parameter));
+  return contains(parameter) ? table().gradients.at(key).dense() : zeros_like(stored_value(parameter));
 }
 
 bool Gradients::contains(const Parameter& parameter) const {
@@ -205,7 +218,8 @@ Gradients& Gradients::operator+=(const Gradients& other) {
     if (!table_->gradients.contains(detail::key_of(parameter))) total->parameters.push_back(parameter);
   }
   for (const auto& [key, gradient] : more.gradients) {
-    if (const auto [entry, is_new] = total->gradients.emplace(key, gradient); !is_new) entry->second += gradient;
+    if (const auto [entry, is_new] = total->gradients.emplace(key, gradient); !is_new)
+      entry->second = entry->second + gradient;
   }
   total->asked_for.insert(more.asked_for.begin(), more.asked_for.end());
   total->unseen.insert(more.unseen.begin(), more.unseen.end());
@@ -216,7 +230,7 @@ Gradients& Gradients::operator+=(const Gradients& other) {
 
 Gradients& Gradients::operator*=(double factor) {
   auto scaled = std::make_shared<detail::GradientTable>(table());
-  for (auto& entry : scaled->gradients) entry.second *= factor;
+  for (auto& entry : scaled->gradients) entry.second.values *= factor;
   table_ = std::move(scaled);
   return *this;
 }

@@ -76,7 +76,7 @@ std::unordered_set<Identity> check_marks(const Recording& tape, const Arrays& ou
     if (marks == nullptr) continue;
     for (const Mark& mark : marks->list) {
       if (mark.time <= tape.serial || mark.reader == tape.thread) continue;
-      const bool is_known = tape.source_slots.contains(mark.source) || tape.tracked.find(mark.source) != untracked ||
+      const bool is_known = tape.source_numbers.contains(mark.source) || tape.tracked.find(mark.source) != untracked ||
                             mark.source == key_of_forward_tape(tape.serial);
       if (!is_known) {
         unknown.insert(mark.source);

@@ -95,6 +95,8 @@ class Vjp {
   virtual void give(std::size_t input, GpuArray gradient) = 0;
   // Gives the gradient of one slice of an input. The rest is zero, and costs nothing.
   virtual void give_slice(std::size_t input, const raw::Slice& slice, GpuArray gradient) = 0;
+  // The same for the rows that an index names along axis 0.
+  virtual void give_rows(std::size_t input, const GpuArray& index, const GpuArray& gradient) = 0;
 
  protected:
   ~Vjp() = default;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "array/thread_context.hpp"
+#include "autodiff/gradient.hpp"
 #include "autodiff/host_bytes.hpp"
 #include "autodiff/primitive.hpp"
 #include "autodiff/saved_array.hpp"
@@ -100,14 +101,16 @@ class Recording {
   std::shared_ptr<Nodes> nodes;
   SlotTable tracked;
   std::vector<TapeSource> sources;
-  std::unordered_map<Identity, Slot> source_slots;
+  std::unordered_map<Identity, std::size_t> source_numbers;  // by key
   HostBytes bytes;
 };
 
 struct TapeAccess {
   static Recording& recording(Tape& tape) { return *tape.recording_; }
-  // Other values for the model's parameters. What it refuses to give, they refuse too.
-  static Gradients with_values(const Gradients& model, const Arrays& of_parameters);
+  // Of a parameter that the gradients contain.
+  WEFT_EXPORT static const Gradient& gradient(const Gradients& gradients, const Parameter& parameter);
+  // Others for the model's parameters. What it refuses to give, they refuse too.
+  WEFT_EXPORT static Gradients with_others(const Gradients& model, const std::vector<Gradient>& of_parameters);
 };
 
 // The number for a trace or a vmap that starts now, and the number that whatever starts next will get.
@@ -135,9 +138,13 @@ class Hidden {
 void record_read(const Parameter& parameter, const GpuArray& value);
 
 // Walks the nodes backwards, from the cotangents of `outputs` to the slots in `wanted`. Returns the gradient of each,
-// where one arrives. Unless the tape is persistent, what a node saved is freed as it is passed.
-Tangents walk_backward(const Recording& tape, Nodes& nodes, const Arrays& outputs, const Arrays& cotangents,
-                       const std::vector<Slot>& wanted);
+// where one arrives. If it `releases`, what a node saved is freed as it is passed.
+std::vector<std::optional<Gradient>> walk_backward(Nodes& nodes, const std::vector<Slot>& outputs,
+                                                   const Arrays& cotangents, const std::vector<Slot>& wanted,
+                                                   bool releases);
+// The nodes that lead from `wanted` to `outputs` as a list of their own, if they are few among all. It then renumbers
+// those slots, so that a pass over a persistent tape costs only what it needs.
+std::optional<Nodes> excerpt_of(Nodes& nodes, std::vector<Slot>& outputs, std::vector<Slot>& wanted);
 // Walks the nodes forwards, from the tangent of one slot to that of another.
 std::optional<GpuArray> walk_forward(Nodes& nodes, Slot from, const GpuArray& tangent, Slot to);
 

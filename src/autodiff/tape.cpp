@@ -53,7 +53,7 @@ ThreadContext& without_stopped_tapes(ThreadContext& context) {
 
 void add_source(Recording& tape, const detail::TapeSource& source) {
   tape.sources.push_back(source);
-  tape.source_slots[source.key] = source.slot;
+  tape.source_numbers[source.key] = tape.sources.size() - 1;
 }
 
 }  // namespace
@@ -119,8 +119,8 @@ void detail::record_read(const Parameter& parameter, const GpuArray& value) {
   const Identity key = key_of(parameter);
   for (const auto& tape : context.tapes) {
     if (tape->kind != TapeKind::user || !tape->is_visible(context)) continue;
-    if (!tape->source_slots.contains(key)) add_source(*tape, {key, tape->add_value(value), parameter});
-    tape->track(value, tape->source_slots[key]);
+    if (!tape->source_numbers.contains(key)) add_source(*tape, {key, tape->add_value(value), parameter});
+    tape->track(value, tape->sources[tape->source_numbers[key]].slot);
   }
   std::vector<Mark> marks;
   if (all_tapes().count > context.tapes.size()) [[unlikely]]

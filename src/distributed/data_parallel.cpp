@@ -4,16 +4,21 @@
 #include <map>
 
 #include "array/raw.hpp"
+#include "autodiff/recording.hpp"
 #include "autodiff/state.hpp"
 #include "base/fail.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/sorting.hpp"
 #include "weft/autodiff/ops/views.hpp"
 #include "weft/data/epochs.hpp"
 
 namespace weft::distributed {
 namespace {
+
+using weft::detail::TapeAccess;
 
 // Positions of arrays that travel together.
 using Bucket = std::vector<std::size_t>;
@@ -94,11 +99,14 @@ Gradients average_gradients(Communicator& world, const Parameters& parameters, c
   const double weight = options.weight.value_or(static_cast<double>(weft::detail::claim_sharded_items().value_or(1)));
   check_options(weight, options);
   std::vector<std::string> arguments{fmt::format("buckets of {} bytes", options.bucket_bytes)};
-  std::vector<double> census;  // whether this rank uses each parameter, then its weight
+  // Whether this rank uses each parameter, then whether it has a dense gradient for each, then its weight.
+  std::vector<double> census;
   for (const Parameter& parameter : parameters) {
     arguments.push_back(describe_entry(fmt::format("parameter {}", census.size()), stored_value(parameter)));
     census.push_back(gradients.contains(parameter) ? 1 : 0);
   }
+  for (const Parameter& parameter : parameters)
+    census.push_back(gradients.contains(parameter) && !TapeAccess::gradient(gradients, parameter).rows ? 1 : 0);
   census.push_back(weight);
   world.agree("average_gradients", arguments);
   census = world.sum(array(census, Device::cpu())).to_vector<double>();
@@ -107,14 +115,27 @@ Gradients average_gradients(Communicator& world, const Parameters& parameters, c
 
   Parameters used;
   Arrays own;
+  std::vector<std::optional<GpuArray>> used_rows;  // by any rank, where all have sparse gradients
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (census[i] == 0) continue;
     const bool counts = share > 0 && gradients.contains(parameters[i]);
-    used.push_back(parameters[i]);
-    own.push_back(counts ? gradients[parameters[i]] : zeros_like(stored_value(parameters[i])));
+    const GpuArray& value = stored_value(used.emplace_back(parameters[i]));
+    own.push_back(counts ? gradients[parameters[i]] : zeros_like(value));
+    used_rows.emplace_back();
+    if (census[parameters.size() + i] > 0) continue;
+    const GpuArray rows =
+        (counts ? TapeAccess::gradient(gradients, parameters[i]).rows : std::nullopt).value_or(arange(0));
+    used_rows.back() = nonzero(world.sum(bincount(rows, value.size(0)).to(value.device())));
   }
-  return {used, exchanged_in_buckets(std::move(own), options.bucket_bytes,
-                                     [&](GpuArray bucket) { return world.sum(std::move(bucket) * share); })};
+  const Gradients dense(used, exchanged_in_buckets(std::move(own), options.bucket_bytes, [&](GpuArray bucket) {
+                          return world.sum(std::move(bucket) * share);
+                        }));
+  std::vector<Gradient> averages;
+  for (const std::optional<GpuArray>& rows : used_rows) {
+    const GpuArray whole = dense[used[averages.size()]];
+    averages.push_back(rows ? Gradient{gather(whole, *rows), rows, whole.size(0)} : Gradient{whole});
+  }
+  return TapeAccess::with_others(dense, averages);
 }
 
 }  // namespace weft::distributed

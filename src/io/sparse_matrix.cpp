@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "io/npz.hpp"
+#include "io/sparse_entries.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
@@ -149,28 +150,32 @@ class MatrixFile {
   Index num_rows_ = 0, num_columns_ = 0;
 };
 
-GpuArray checked_places(const char* axis, const GpuArray& places, Index extent, const GpuArray& values) {
-  if (values.ndim() != 1 || places.shape() != values.shape()) {
-    fail<ShapeError>("to_dense: {}s and values must be vectors of one length, but have shapes {} and {}", axis,
-                     places.shape(), values.shape());
-  }
-  if (const auto bad = raw::find_bad_index("to_dense", "rows and columns", places, extent)) {
-    fail<IndexError>("to_dense: {0} {1} of entry {2} is out of range for {3} {0}s", axis, bad->value, bad->position,
-                     extent);
-  }
-  return places.to(values.device()).to(DType::int64);
-}
-
 }  // namespace
+
+void check_entries(const char* op, const SparseMatrix& matrix) {
+  checked_size(op, {matrix.num_rows});
+  checked_size(op, {matrix.num_columns});
+  for (const auto& [axis, places, extent] :
+       {std::tuple("row", matrix.rows, matrix.num_rows), {"column", matrix.columns, matrix.num_columns}}) {
+    if (matrix.values.ndim() != 1 || places.shape() != matrix.values.shape()) {
+      fail<ShapeError>("{}: {}s and values must be vectors of one length, but have shapes {} and {}", op, axis,
+                       places.shape(), matrix.values.shape());
+    }
+    if (const auto bad = raw::find_bad_index(op, "rows and columns", places, extent))
+      fail<IndexError>("{0}: {1} {2} of entry {3} is out of range for {4} {1}s", op, axis, bad->value, bad->position,
+                       extent);
+  }
+}
 
 SparseMatrix load_sparse_npz(const std::string& path, Device device) { return MatrixFile(path).read(device); }
 
 GpuArray to_dense(const SparseMatrix& matrix) {
   const Shape shape{matrix.num_rows, matrix.num_columns};
   const Index size = checked_size("to_dense", shape);
-  const GpuArray rows = checked_places("row", matrix.rows, matrix.num_rows, matrix.values);
-  const GpuArray columns = checked_places("column", matrix.columns, matrix.num_columns, matrix.values);
-  return reshape(scatter(matrix.values, rows * matrix.num_columns + columns, size).to(matrix.values.dtype()), shape);
+  check_entries("to_dense", matrix);
+  const auto wide = [&](const GpuArray& places) { return places.to(matrix.values.device()).to(DType::int64); };
+  const GpuArray positions = wide(matrix.rows) * matrix.num_columns + wide(matrix.columns);
+  return reshape(scatter(matrix.values, positions, size).to(matrix.values.dtype()), shape);
 }
 
 }  // namespace weft

@@ -3,8 +3,9 @@
 
 #include <array>
 #include <compare>
+#include <limits>
 
-#include "kernels/dispatch.hpp"
+#include "kernels/reductions.hpp"
 #include "weft/base/shape.hpp"
 
 namespace weft::kernels {
@@ -17,6 +18,15 @@ struct Slide {
   WEFT_HOST_DEVICE Index input_at(Index position, Index tap) const {
     return position * stride + tap * dilation - padding;
   }
+  // The taps of a position read every `dilation`th element from first_within up to end_within.
+  WEFT_HOST_DEVICE Index first_within(Index position) const {
+    const Index start = input_at(position, 0);
+    return start >= 0 ? start : dilation == 1 ? 0 : dilation - 1 + (start + 1) % dilation;
+  }
+  WEFT_HOST_DEVICE Index end_within(Index position) const {
+    const Index end = input_at(position, kernel - 1) + 1;
+    return end < input ? end : input;
+  }
   auto operator<=>(const Slide&) const = default;
 };
 
@@ -26,8 +36,42 @@ struct Window {
   WEFT_HOST_DEVICE Index pixels() const { return rows.input * columns.input; }
   WEFT_HOST_DEVICE Index positions() const { return rows.output * columns.output; }
   WEFT_HOST_DEVICE Index taps() const { return rows.kernel * columns.kernel; }
+  // Calls visit(pixel) for each tap of a position that is within the image.
+  template <class Visit>
+  WEFT_HOST_DEVICE void for_each_pixel(Index row, Index column, const Visit& visit) const {
+    const Index first = columns.first_within(column), end = columns.end_within(column), last_row = rows.end_within(row);
+    for (Index y = rows.first_within(row); y < last_row; y += rows.dilation) {
+      for (Index x = first; x < end; x += columns.dilation) visit(y * columns.input + x);
+    }
+  }
   auto operator<=>(const Window&) const = default;
 };
+
+// Padding counts as 0.
+template <class T>
+WEFT_HOST_DEVICE T window_mean(const Window& window, const T* image, Index row, Index column) {
+  SumOf<T> total = 0;
+  window.for_each_pixel(row, column, [&](Index pixel) { total = total + image[pixel]; });
+  return static_cast<T>(total / static_cast<double>(window.taps()));
+}
+
+// `winner` gets the pixel of the first NaN, or else of the first max, or -1 if all the taps read padding.
+template <class T>
+WEFT_HOST_DEVICE T window_max(const Window& window, const T* image, Index row, Index column, Index& winner) {
+  T best = -std::numeric_limits<T>::infinity();
+  Index at = -1;
+  window.for_each_pixel(row, column, [&](Index pixel) {
+    const T value = image[pixel];
+    if (at < 0 || (std::isnan(value) && !std::isnan(best))) {
+      best = value;
+      at = pixel;
+    }
+    at += (pixel - at) * (value > best);  // a branch would be mispredicted
+    best = value > best ? value : best;
+  });
+  winner = at;
+  return best;
+}
 
 // The arrays of a convolution. The input and the weight give the output. With the output's gradient in its place, any
 // two give the gradient of the third.
@@ -63,6 +107,13 @@ class ConvolutionKernels {
                       void* patches) const = 0;
   // The reverse: each pixel is the sum of the taps that read it.
   virtual void fold(DType dtype, const Window& window, Index planes, const void* patches, void* images) const = 0;
+
+  // From (planes, pixels) to (planes, positions): each window_max and its winner, or with null `winners` each
+  // window_mean.
+  virtual void pool(DType dtype, const Window& window, Index planes, const void* images, void* out,
+                    Index* winners) const = 0;
+  virtual void pool_backward(DType dtype, const Window& window, Index planes, const void* d_out, const Index* winners,
+                             void* d_images) const = 0;
 
   // Whether `convolve` can compute each of its tensors.
   virtual bool accepts(DType dtype, const Convolution& convolution) const = 0;

@@ -8,8 +8,14 @@ struct Edge {
   T own, neighbour, extra, weight, negative_slope;
 };
 
+// An edge of weight 0 is masked, so it sends no NaN or infinity either.
+template <class T>
+WEFT_HOST_DEVICE T weighted(T weight, T features) {
+  return weight * where(weight == 0, 0, features);
+}
+
 struct Message : Reads<false> {
-  WEFT_ELEMENT apply(const Edge<T>& edge) { return edge.weight * edge.neighbour; }
+  WEFT_ELEMENT apply(const Edge<T>& edge) { return weighted(edge.weight, edge.neighbour); }
 };
 
 struct EdgeProduct : Reads<true> {
@@ -25,20 +31,20 @@ WEFT_HOST_DEVICE T if_winner(T message, T extreme, T value) {
 
 // By target, with the extremes as `own`.
 struct IsWinner : Reads<true> {
-  WEFT_ELEMENT apply(const Edge<T>& edge) { return if_winner<T>(edge.weight * edge.neighbour, edge.own, 1); }
+  WEFT_ELEMENT apply(const Edge<T>& edge) { return if_winner<T>(weighted(edge.weight, edge.neighbour), edge.own, 1); }
 };
 
 // These two go by source, with the extremes as `neighbour` and each winner's share of the gradient as `extra`.
 
 struct WinnerFeatureGradient : Reads<true, Extra::of_neighbour> {
   WEFT_ELEMENT apply(const Edge<T>& edge) {
-    return if_winner(edge.weight * edge.own, edge.neighbour, edge.extra * edge.weight);
+    return if_winner(weighted(edge.weight, edge.own), edge.neighbour, weighted(edge.weight, edge.extra));
   }
 };
 
 struct WinnerWeightGradient : Reads<true, Extra::of_neighbour> {
   WEFT_ELEMENT apply(const Edge<T>& edge) {
-    return if_winner(edge.weight * edge.own, edge.neighbour, edge.extra * edge.own);
+    return if_winner(weighted(edge.weight, edge.own), edge.neighbour, edge.extra * edge.own);
   }
 };
 

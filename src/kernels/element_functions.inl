@@ -121,9 +121,8 @@ struct Gelu : Floating<1> {
   static constexpr Saves saves = Saves::input;
   WEFT_ELEMENT apply(T x) { return gate_floor(x) / 2 * erfc(-x * number<T>(root_half)); }
   WEFT_ELEMENT partial(First, T g, T x) {
-    return g / 2 *
-           (1 + erf(x * number<T>(root_half)) +
-            gate_range(x) * number<T>(two_over_root_pi * root_half) * exp(-x * x / 2));
+    const T u = x * number<T>(root_half);
+    return g / 2 * (1 + erf(u) + gate_range(x) * number<T>(two_over_root_pi * root_half) * exp(-(u * u)));
   }
 };
 
@@ -211,8 +210,9 @@ struct Atan2 : Floating<2> {
   static constexpr const char* name = "atan2";
   WEFT_ELEMENT apply(T y, T x) { return atan2(y, x); }
   WEFT_ELEMENT partial(First, T g, T y, T x) {
-    const T square = x * x + y * y;
-    return g * (x / where(square == 0, 1, square));
+    // The squares of the coordinates themselves could overflow or vanish.
+    const T sum = Abs::apply(x) / 2 + Abs::apply(y) / 2, size = where(sum == 0, 1, sum), u = x / size, v = y / size;
+    return g * (u / where(sum == 0, 1, u * u + v * v) / size);
   }
   WEFT_ELEMENT partial(Second, T g, T y, T x) { return -partial(First{}, g, x, y); }
 };
@@ -236,6 +236,37 @@ struct Minimum : Numeric<2> {
   WEFT_ELEMENT apply(T a, T b) { return where(is_nan(a), a, where(a < b, a, b)); }
   WEFT_ELEMENT partial(First, T g, T a, T b) { return Maximum::partial(Second{}, g, a, b); }
   WEFT_ELEMENT partial(Second, T g, T a, T b) { return Maximum::partial(First{}, g, a, b); }
+};
+
+struct Huber : Floating<2> {
+  static constexpr const char* name = "huber";
+  WEFT_ELEMENT apply(T x, T delta) { return slope(x, delta) * (x - slope(x, delta) / 2); }
+  WEFT_ELEMENT partial(First, T g, T x, T delta) { return g * slope(x, delta); }
+  WEFT_ELEMENT slope(T x, T delta) { return where(x < -delta, -delta, where(x > delta, delta, x)); }
+};
+
+// The binary cross-entropy of a logit and a target. No term is negative, so nothing cancels, and the small loss of a
+// confident answer keeps its digits. An infinite logit on its target's side has no loss.
+struct LogisticLoss : Floating<2> {
+  static constexpr const char* name = "logistic_loss";
+  WEFT_ELEMENT apply(T x, T y) {
+    const T wrong = where(x > 0, 1 - y, y), size = Abs::apply(x);
+    return wrong * where(wrong == 0, 0, size) + log1p(exp(-size));
+  }
+  WEFT_ELEMENT partial(First, T g, T x, T y) {
+    const T sign = where(x > 0, 1 + 0 * y, -1);
+    return g * sign * (where(x > 0, 1 - y, y) - sigmoid(-sign * x));
+  }
+  WEFT_ELEMENT partial(Second, T g, T x, T /*y*/) { return -g * x; }
+};
+
+struct Clamp : Numeric<3> {
+  WEFT_ELEMENT apply(T x, T low, T high) { return where(x < low, low, where(x > high, high, x)); }
+};
+
+// The derivative of y = clamp(x) in x.
+struct ClampGradient : Floating<3> {
+  WEFT_ELEMENT apply(T g, T x, T y) { return where(x < y, 0, where(x > y, 0, g)); }
 };
 
 struct Less : Predicate<2> {
@@ -267,4 +298,4 @@ struct Partial : Floating<F::arity + 1> {
 using Functions =
     FunctionList<Partial, Negate, Abs, Relu, Elu, Exp, Log, Sqrt, Sin, Cos, Tanh, Sigmoid, Silu, Softplus, Erf, Gelu,
                  Square, Rsqrt, Log1p, Expm1, Sign, Floor, Ceil, Round, Add, Subtract, Multiply, Divide, Pow, Atan2,
-                 LeakyRelu, Maximum, Minimum, Less, LessEqual, Equal, NotEqual>;
+                 LeakyRelu, Maximum, Minimum, Huber, LogisticLoss, Clamp, ClampGradient, Less, LessEqual, Equal, NotEqual>;

@@ -17,16 +17,19 @@ struct Segments {
   const Index* order;
 };
 
+template <class T>
+using SortKey = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+
 // An unsigned key, in the lowest 8 * sizeof(T) bits, that orders as the value does. NaN is largest, and -0 is 0.
 template <class T>
-WEFT_HOST_DEVICE std::uint64_t sort_key(T value, bool descending) {
-  constexpr std::uint64_t sign = std::uint64_t{1} << (8 * sizeof(T) - 1), all = sign | (sign - 1);
-  std::uint64_t key = 0;
-  if (value != 0) std::memcpy(&key, &value, sizeof value);
+WEFT_HOST_DEVICE SortKey<T> sort_key(T value, bool descending) {
+  constexpr SortKey<T> sign = SortKey<T>{1} << (8 * sizeof(T) - 1), all = sign | (sign - 1);
+  SortKey<T> key = 0;
   if constexpr (std::is_floating_point_v<T>) {
-    key = std::isnan(value) ? all : key ^ (value < 0 ? all : sign);
-  } else if constexpr (std::is_signed_v<T>) {
-    key ^= sign;
+    std::memcpy(&key, &value, sizeof value);
+    key = std::isnan(value) ? all : value < 0 ? key ^ all : key | sign;
+  } else {
+    key = static_cast<SortKey<T>>(value) ^ (std::is_signed_v<T> ? sign : 0);
   }
   return descending ? key ^ all : key;
 }
@@ -42,8 +45,22 @@ class IndexingKernels {
                    void* out) const = 0;
   // Writes the Segments of `count` indices, each below `slots`: slots + 1 offsets and `count` positions.
   virtual void sort_index(const Index* index, Index count, Index slots, Index* offsets, Index* order) const = 0;
-  // Any dtype. For each dense row, the positions in it that put its sort_keys in order; ties keep their order.
-  virtual void argsort(DType dtype, Index rows, Index length, bool descending, const void* in, Index* out) const = 0;
+  // Any dtype. For each dense row, the first `kept` of the positions that put its sort_keys in order. Ties keep their
+  // order.
+  virtual void argsort(DType dtype, Index rows, Index length, Index kept, bool descending, const void* in,
+                       Index* out) const = 0;
+  // The positions of the `found` elements that are set, among `count`.
+  virtual void nonzero(const std::uint8_t* mask, Index count, Index found, Index* out) const = 0;
+  // out[o, k, i] = source[o, index[o, k, i], i]. The extents are those of `index` and of `out`.
+  virtual void gather_along(int element_size, const Slab& source, const Slab& index, Extents extents,
+                            void* out) const = 0;
+  // out[o, index[o, k, i], i] = values[o, k, i], from dense values. The last k for a slot wins.
+  virtual void put_along(int element_size, const void* values, const Slab& index, Extents extents, Index slots,
+                         void* out) const = 0;
+  // gather_along's reverse, for float32 or float64: out[o, s, i] is the sum of the dense values[o, k, i] whose index is
+  // s.
+  virtual void scatter_along(DType dtype, const void* values, const Slab& index, Extents extents, Index slots,
+                             void* out) const = 0;
   // int64, float32 or float64. out[o, s, i] reduces source[o, k, i] over the positions k of slot s, and is 0 if
   // there are none.
   virtual void scatter(Reduction reduction, DType dtype, const Slab& source, Extents source_extents,

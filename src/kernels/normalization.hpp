@@ -1,4 +1,4 @@
-// LayerNorm's kernels, for float32 or float64. The variance is taken about the mean, so a large offset does no harm.
+// The kernels of LayerNorm and BatchNorm. Deviations are squared, never values, so a large offset does no harm.
 #pragma once
 
 #include <cmath>
@@ -16,6 +16,12 @@ struct NormalizedRows {
   const void *weight, *bias;  // of `length`, or null
 };
 
+// (value - mean) * scale. The difference of halves cannot overflow.
+template <class T>
+WEFT_HOST_DEVICE T standardized(T value, T mean, T scale) {
+  return (value / 2 - mean / 2) * (2 * scale);
+}
+
 template <class T>
 struct RowMoments {
   // mean_of(term) is the mean of term(element) over the row, in double.
@@ -31,18 +37,37 @@ struct RowMoments {
     mean = static_cast<T>(centre / factor);
     scale = static_cast<T>(factor == 1 || variance == 0 ? 1 / std::sqrt(variance + eps) : factor / std::sqrt(variance));
   }
-  WEFT_HOST_DEVICE T normalized(T value) const { return (value - mean) * scale; }
+  WEFT_HOST_DEVICE T normalized(T value) const { return standardized(value, mean, scale); }
 
   T mean, scale;
+};
+
+// Dense float32 values of (batch, channels, positions), with a centre for each channel.
+struct Channels {
+  Extents extents;
+  const float *values, *centre;
+};
+
+// A number for each channel. Unless it is null, `d_out` is like the values, and needs a `gain`.
+struct ChannelFactors {
+  const float *scale, *slope, *offset;
+  const float *d_out = nullptr, *gain = nullptr;
 };
 
 class NormalizationKernels {
  public:
   virtual ~NormalizationKernels() = default;
+  // float32 or float64. The gradients of the weight and the bias are left out if `d_weight_and_bias` is null, and else
+  // written there, in that order.
   virtual void normalize(DType dtype, const NormalizedRows& rows, void* out) const = 0;
-  // Unless it is null, `weight_terms` gets each row's share of the weight's gradient.
   virtual void normalize_backward(DType dtype, const NormalizedRows& rows, const void* d_out, void* d_values,
-                                  void* weight_terms) const = 0;
+                                  void* d_weight_and_bias) const = 0;
+
+  // With the deviations from the centre: each channel's sum of terms, then each one's sum of terms times deviations.
+  // Null `terms` stand for the deviations themselves.
+  virtual void sum_channels(const Channels& channels, const float* terms, double* sums) const = 0;
+  // Writes y = deviation * scale * slope + offset, or with a d_out, (d_out - y) * gain.
+  virtual void map_channels(const Channels& channels, const ChannelFactors& factors, float* out) const = 0;
 };
 
 }  // namespace weft::kernels

@@ -105,14 +105,14 @@ struct DropoutMask {
   WEFT_HOST_DEVICE bool drops_any() const { return threshold > 0; }
   template <class T>
   WEFT_HOST_DEVICE T apply(std::uint32_t word, T value) const {
-    // Masking the scale's bits leaves no branch, which would be mispredicted half of the time.
+    // Masking bits leaves no branch, which would be mispredicted half of the time. It drops an infinity, but no NaN.
     using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-    auto factor = static_cast<T>(scale);
+    T result = value * static_cast<T>(scale);
     Bits bits = 0;
-    std::memcpy(&bits, &factor, sizeof bits);
-    bits &= -static_cast<Bits>(word >= threshold);
-    std::memcpy(&factor, &bits, sizeof bits);
-    return value * factor;
+    std::memcpy(&bits, &result, sizeof bits);
+    bits &= -(static_cast<Bits>(word >= threshold) | static_cast<Bits>(std::isnan(value)));
+    std::memcpy(&result, &bits, sizeof bits);
+    return result;
   }
 };
 

@@ -33,6 +33,26 @@ template <class T>
 using SumOf =
     std::conditional_t<std::is_integral_v<T>, Index, std::conditional_t<std::is_same_v<T, float>, double, DoubleSum>>;
 
+// A product of floats that cannot overflow or vanish on the way: `value` times `step` to the power of `steps`.
+struct ScaledProduct {
+  static constexpr double step = 0x1p700, threshold = 0x1p350;
+  // So many floats can be multiplied into a value before it must be rescaled.
+  static constexpr int safe_factors = 4;
+  double value, steps;
+
+  WEFT_HOST_DEVICE static ScaledProduct rescaled(double value, double steps) {
+    const double size = std::abs(value), change = size > threshold ? 1.0 : size < 1 / threshold ? -1.0 : 0.0;
+    return {value * (size > threshold ? 1 / step : size < 1 / threshold ? step : 1.0), steps + change};
+  }
+  WEFT_HOST_DEVICE ScaledProduct operator*(ScaledProduct other) const {
+    return rescaled(value * other.value, steps + other.steps);
+  }
+  WEFT_HOST_DEVICE explicit operator double() const {
+    const auto factor = [&](double least) { return steps >= least ? step : steps <= -least ? 1 / step : 1.0; };
+    return value * factor(1) * factor(2);
+  }
+};
+
 // A sum of floats, in double. Its result overflows or vanishes only if the exact one does.
 struct Summation {
   enum class Of { values, squares };
@@ -61,12 +81,17 @@ class ReductionKernels {
                    void* out) const = 0;
   // Writes (outer, inner) values: the max or min of any dtype, or the int64 sum of one that is no float.
   virtual void reduce(Reduction reduction, DType dtype, Extents extents, const void* in, void* out) const = 0;
+  // Writes (outer, inner) values, each from a ScaledProduct.
+  virtual void product(Extents extents, const float* in, double* out) const = 0;
   // Any dtype. Writes (outer, inner) positions: of the first NaN if there is one, else of the first max or min.
   virtual void locate(Reduction extreme, DType dtype, Extents extents, const void* in, Index* out) const = 0;
-  // int64, float32 or float64.
+  // int64, float32 or float64. `in` may be `out`.
   virtual void cumsum(DType dtype, Extents extents, const void* in, void* out) const = 0;
-  // float32 or float64, along each row. logsumexp writes one value for each row.
-  virtual void softmax(Softmax form, DType dtype, Index rows, Index length, const void* in, void* out) const = 0;
+  // float32 or float64. logsumexp writes (outer, inner) values, and the others may write to `in`.
+  virtual void softmax(Softmax form, DType dtype, Extents extents, const void* in, void* out) const = 0;
+  // From the result `y` of softmax or log_softmax, and its gradient. `d_in` may be `d_y`.
+  virtual void softmax_backward(Softmax form, DType dtype, Extents extents, const void* y, const void* d_y,
+                                void* d_in) const = 0;
 };
 
 }  // namespace weft::kernels

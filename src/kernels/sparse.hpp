@@ -66,7 +66,8 @@ WEFT_HOST_DEVICE T wide_sum_of_messages(const EdgeOperands& in, Index row, Index
   for (Index edge = graph.offsets[row]; edge < graph.offsets[row + 1]; ++edge) {
     const Index slot = graph.slots == nullptr ? edge : graph.slots[edge];
     const double weight = weights == nullptr ? in.weights.uniform : weights[slot * in.weights.stride + own];
-    total = total + weight * static_cast<const T*>(in.neighbour)[graph.neighbours[edge] * columns + column];
+    if (weight != 0)
+      total = total + weight * static_cast<const T*>(in.neighbour)[graph.neighbours[edge] * columns + column];
   }
   return static_cast<T>(total);
 }

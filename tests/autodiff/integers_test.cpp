@@ -1,5 +1,4 @@
 // Integers keep their values: beside floats, in sums, and on their way out of an array.
-#include <cmath>
 #include <limits>
 
 #include "support/test.hpp"
@@ -60,7 +59,7 @@ DEVICE_TEST(Integers, SumWithoutWrappingInANarrowType) {
     for (const GpuArray& total :
          {pool(terms, first, 1), scatter(terms, first, 1), aggregate_edges(repeats, terms),
           aggregate(repeats, full({1}, term, dtype)), matmul(terms, each), einsum("i->", {terms}),
-          coalesce(FeaturedGraph(repeats).with_edge("weight", terms), Merge::sum).data.edge("weight")}) {
+          coalesce(FeaturedGraph(repeats).with_edge("weight", terms)).data.edge("weight")}) {
       EXPECT_TRUE(same(flatten(total), full({1}, 300 * term, DType::int64)));
     }
   }

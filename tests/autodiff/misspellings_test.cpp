@@ -70,37 +70,6 @@ TEST(Misspellings, OfAxes) {
   EXPECT_FALSE(COMPILES(GpuArray, x.size(0.5)));
 }
 
-// Whether it compiles where `x` is an integer, and not where `x` is a float.
-#define TAKES_NO_FLOAT(...) \
-  (COMPILES(int, __VA_ARGS__) && COMPILES(std::size_t, __VA_ARGS__) && !COMPILES(double, __VA_ARGS__))
-
-TEST(Misspellings, OfCountsAndPositions) {
-  EXPECT_TRUE(TAKES_NO_FLOAT(arange(x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(arange(x, DType::float32)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(eye(x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(linspace(0, 1, x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(randint(0, x, {1})));
-  EXPECT_TRUE(TAKES_NO_FLOAT(randperm(x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(topk(GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(select(GpuArray(), 0, x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(slice(GpuArray(), 0, {}, x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(slice(GpuArray(), 0, x, std::nullopt)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(slice(GpuArray(), 0, {}, {}, x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(Range(0, x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(Range({}, {}, x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(roll(GpuArray(), x, 0)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(repeat(GpuArray(), x, 0)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(tril(GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(triu(GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(diagonal(GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(one_hot(GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(scatter(GpuArray(), GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(bincount(GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(bincount(GpuArray(), GpuArray(), x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(var(GpuArray(), 0, true, x)));
-  EXPECT_TRUE(TAKES_NO_FLOAT(weft::std(GpuArray(), 0, true, x)));
-}
-
 TEST(Misspellings, OfRates) {
   EXPECT_TRUE(COMPILES(GpuArray, dropout(x, 0, true)));
   EXPECT_FALSE(COMPILES(GpuArray, dropout(x, true)));

@@ -203,5 +203,42 @@ DEVICE_TEST(WholeRange, ASoftmaxWithInfinityIsNotANumber) {
   }
 }
 
+DEVICE_TEST(WholeRange, NormsTakeDeviationsBeyondTheLargestFloat) {
+  for (const DType dtype : float_dtypes) {
+    const GpuArray x = make({1, 1, -1}, {3}, dtype) * (dtype == DType::float32 ? 3e38 : 1.7e308);
+    const Values expected{std::sqrt(0.5), std::sqrt(0.5), -std::sqrt(2.0)};
+    for (const Route route : both_routes) {
+      const OnRoute scope(route);
+      EXPECT_TRUE(holds(nn::LayerNorm(3)(x), {3}, expected, 1e-5));
+      EXPECT_TRUE(holds(nn::BatchNorm(1)(unsqueeze(x, 1)), {3, 1}, expected, 1e-5));
+    }
+  }
+}
+
+DEVICE_TEST(WholeRange, ClippingScalesByAnyFactor) {
+  const auto clipped = [](const GpuArray& gradient, double most) {
+    const Parameter weight(zeros_like(gradient));
+    return nn::clip_grad_norm(Gradients({weight}, {gradient}), most)[weight];
+  };
+  EXPECT_TRUE(holds(clipped(make({1.2e308, 1.6e308}, {2}), 1), {2}, {0.6, 0.8}, 1e-13));
+  EXPECT_TRUE(holds(clipped(make({1.5e38, 2e38}, {2}, DType::float32), 1e-8) * 1e8, {2}, {0.6, 0.8}, 1e-6));
+  EXPECT_TRUE(holds(clipped(make({inf, 1}, {2}), inf), {2}, {inf, 1}));
+}
+
+DEVICE_TEST(WholeRange, AnAngleHasASlopeAtEveryScale) {
+  for (const double size : {2e19, 1e-25}) {
+    const GpuArray slope = grad([&](const GpuArray& y) { return atan2(y, full({}, size)); }, full({}, size));
+    EXPECT_TRUE(holds(slope * size, {}, {0.5}, 1e-6));
+  }
+}
+
+DEVICE_TEST(WholeRange, AnInfinityMeetsNoZeroOfAMask) {
+  EXPECT_TRUE(holds(unique(dropout(full({64}, -inf), 0.5)), {2}, {-inf, 0}));
+  const GpuArray x = make({0, -1}, {2}), same_slot = array({0, 0});
+  EXPECT_TRUE(holds(grad([](const GpuArray& in) { return sqrt(max(in)); }, x), {2}, {inf, 0}));
+  EXPECT_TRUE(holds(grad([&](const GpuArray& in) { return sum(sqrt(scatter(in, same_slot, 1, Reduce::max))); }, x), {2},
+                    {inf, 0}));
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -5,6 +5,7 @@
 #include "weft/distributed/data_parallel.hpp"
 #include "weft/graph/loaders/cluster_loader.hpp"
 #include "weft/graph/loaders/neighbor_loader.hpp"
+#include "weft/nn/layers/embedding.hpp"
 #include "weft/nn/layers/linear.hpp"
 #include "weft/nn/layers/normalization.hpp"
 #include "weft/nn/optim/adam.hpp"
@@ -178,6 +179,15 @@ TEST(DataParallel, AveragesParametersThatOnlySomeRanksUse) {
   EXPECT_EQ(mean[on_the_host].device(), Device::cpu());
   EXPECT_TRUE(mean.contains(empty));
   EXPECT_FALSE(mean.contains(nowhere));
+}
+
+TEST(DataParallel, SparseGradientsKeepTheRowsOfAllRanks) {
+  const Parameter weight(ones({ranks() + 1, 1}));
+  Tape tape;
+  const Gradients own =
+      tape.gradients(sum(nn::Embedding(weight, {.sparse = true})(full({ranks()}, rank(), DType::int64))));
+  nn::SGD({weight}, {.lr = 1, .weight_decay = 1}).step(average_gradients(world(), {weight}, own));
+  EXPECT_TRUE(near(weight, vcat({full({ranks(), 1}, -1), ones({1, 1})}), 1e-6));
 }
 
 TEST(DataParallel, IgnoresARankOfWeightZero) {

@@ -27,8 +27,6 @@ struct Range {
   Range() = default;
   /// Negative bounds count from the end, and bounds beyond an end are clamped.
   Range(std::optional<Index> start, std::optional<Index> stop, Index step = 1) : start(start), stop(stop), step(step) {}
-  template <class Start = Index, class Stop = Index, class Step = Index, detail::IfAnyFloat<Start, Stop, Step> = 0>
-  Range(Start, Stop, Step = 1) = delete;
   /// The first position, and the one before which to stop.
   std::optional<Index> start, stop;
   /// Negative to go backwards. 0 is a ValueError when the range is used.

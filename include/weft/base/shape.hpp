@@ -18,9 +18,7 @@ template <class T>
 using IfAxis =
     std::enable_if_t<std::is_convertible_v<T, int> && !std::is_floating_point_v<T> && !std::is_same_v<T, bool>, int>;
 
-// For the deleted overloads that keep a float from being truncated to a count or a position.
-template <class... T>
-using IfAnyFloat = std::enable_if_t<(std::is_floating_point_v<T> || ...), int>;
+// For the deleted overloads that keep a flag from being taken for a rate.
 template <class T>
 using IfBool = std::enable_if_t<std::is_same_v<T, bool>, int>;
 

@@ -42,7 +42,7 @@ struct ReducedAxes {
   Axes last_in_order() const {
     Axes order(kept_shape.ndim());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_partition(order, [&](int axis) { return !contains(axis); });
+    std::stable_partition(order.begin(), order.end(), [&](int axis) { return !contains(axis); });
     return order;
   }
 
@@ -75,15 +75,43 @@ inline GpuArray move_axis(const GpuArray& x, int from, int to) {
   return transpose(x, raw::moving_axes(x.ndim(), from, to));
 }
 
+// run(x, axis), for an op whose result keeps the axis. A few long lines side by side would leave most SIMD lanes idle,
+// so those become rows first.
+template <class Run>
+GpuArray along_lines(GpuArray x, int axis, const Run& run) {
+  const auto [outer, length, inner] = raw::extents(x.shape(), axis);
+  if (inner < 2 || inner > 6 || length < 256) return run(std::move(x), axis);
+  const int last = x.ndim() - 1;
+  return contiguous(move_axis(run(contiguous(move_axis(x, axis, last)), last), last, axis));
+}
+
 // With `count` more axes of extent 1.
 inline GpuArray with_axes_behind(const GpuArray& x, int count) {
   return reshape(x, x.shape().splice(x.ndim(), 0, std::vector<Index>(count, 1)));
+}
+
+// With axes of extent 1 in front.
+inline Shape with_rank(const Shape& shape, int rank) {
+  return shape.splice(0, 0, std::vector<Index>(rank - shape.ndim(), 1));
 }
 
 inline Axes inverse_of(const Axes& permutation) {
   Axes inverse(permutation.size());
   for (int i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
   return inverse;
+}
+
+// run(x, over) for a kernel along those axes, whose result keeps them. A transposed `x` is handed over as it lies in
+// memory, and the result is transposed likewise.
+template <class Run>
+GpuArray in_memory_order(const GpuArray& x, const ReducedAxes& over, const Run& run) {
+  const auto order = raw::memory_order(x);
+  if (!order) return run(x, over);
+  const Axes back = inverse_of(*order);
+  Axes axes = over.axes;
+  for (int& axis : axes) axis = back[axis];
+  const GpuArray stored = raw::transpose(x, *order);
+  return raw::transpose(run(stored, ReducedAxes("transpose", stored.shape(), axes)), back);
 }
 
 inline Axes all_axes(int rank) {

@@ -45,6 +45,8 @@ template <>
 constexpr Derivatives derivatives_of<fn::Divide>{with_operand<1>, partial_of<fn::Divide, Second>};
 template <>
 constexpr Derivatives derivatives_of<fn::LeakyRelu>{partial_of<fn::LeakyRelu, First>};
+template <>
+constexpr Derivatives derivatives_of<fn::Huber>{partial_of<fn::Huber, First>};
 
 GpuArray map_pair(Elementwise op, DType dtype, Pair& operands) {
   for (int i = 0; i < 2; ++i) {
@@ -229,6 +231,16 @@ GpuArray leaky_relu(GpuArray x, double slope) {
   if (slope == 0 && is_floating(x.dtype())) return relu(std::move(x));  // 0 times -infinity would be NaN
   Pair operands{std::move(x), Scalar(slope)};
   return binary<fn::LeakyRelu>(operands);
+}
+
+GpuArray huber(GpuArray x, double delta) {
+  Pair operands{std::move(x), Scalar(delta)};
+  return binary<fn::Huber>(operands);
+}
+
+GpuArray logistic_loss(GpuArray logits, GpuArray target) {
+  Pair operands{std::move(logits), std::move(target)};
+  return binary<fn::LogisticLoss>(operands);
 }
 
 GpuArray where(const GpuArray& condition, const GpuArray& chosen, const GpuArray& otherwise) {

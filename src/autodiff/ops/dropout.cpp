@@ -11,24 +11,34 @@
 #include "kernels/random.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
+#include "weft/autodiff/ops/unary.hpp"
+#include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
 namespace {
 
+// As kernels::DropoutMask::apply.
+GpuArray dropped(const GpuArray& x, const GpuArray& factors) {
+  return where((factors == 0) * (abs(stop_gradient(x)) == INFINITY), 0, x) * factors;
+}
+
 struct Dropout {
   kernels::DropoutMask mask;
+  Index first_block = 0;
   static constexpr bool multilinear = true;
 
   GpuArray run(Inputs in) const {
     in[0] = raw::dense(in[0]);
     const void* values = raw::data(in[0]);
     GpuArray y = raw::reuse_or_allocate(in[0]);
-    if (y.size() > 0) raw::backend(y).random.dropout(y.dtype(), mask, y.size(), values, raw::data(y));
+    if (y.size() > 0) raw::backend(y).random.dropout(y.dtype(), mask, first_block, y.size(), values, raw::data(y));
     return y;
   }
   void vjp(Vjp& step) const { step.give(0, apply_op(*this, step.take())); }
   // The mask was drawn outside this vmap, so all the slices share it.
-  GpuArray batch(const Batch& batch) const { return batch.inputs[0] * factors(batch.slice_shape(0), batch.inputs[0]); }
+  GpuArray batch(const Batch& batch) const {
+    return dropped(batch.inputs[0], factors(batch.slice_shape(0), batch.inputs[0]));
+  }
 
   GpuArray factors(const Shape& shape, const GpuArray& like) const {
     return apply_op(*this, ones(shape, like.dtype(), like.device()));
@@ -51,7 +61,13 @@ GpuArray apply_dropout_mask(GpuArray x, const DropoutMask& mask) {
   if (!mask.drops_any() || x.size() == 0) return passed_through(x);
   const Dropout op{static_cast<const kernels::DropoutMask&>(mask)};
   if (!mask.varies_by_slice) return apply_op(op, std::move(x));
-  return x * for_each_slice(x.shape(), [&](const Shape& whole) { return op.factors(whole, x); });
+  return dropped(x, for_each_slice(x.shape(), [&](const Shape& whole) { return op.factors(whole, x); }));
+}
+
+GpuArray dropout_factors(const GpuArray& like, const DropoutMask& mask, Index first) {
+  constexpr Index block = kernels::per_block<std::uint32_t>;
+  const Dropout op{static_cast<const kernels::DropoutMask&>(mask), first / block};
+  return reshape(slice(op.factors({first % block + like.size()}, like), 0, first % block, {}), like.shape());
 }
 
 GpuArray dropout(const GpuArray& x, double p, bool training) {

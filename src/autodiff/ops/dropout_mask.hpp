@@ -16,5 +16,7 @@ void check_dropout_probability(const char* op, double p);
 // Takes a key from this thread's stream, unless `p` is 0.
 DropoutMask draw_dropout_mask(double p);
 GpuArray apply_dropout_mask(GpuArray x, const DropoutMask& mask);
+// What the mask multiplies the elements from `first` on by, in the shape and dtype of `like`.
+GpuArray dropout_factors(const GpuArray& like, const DropoutMask& mask, Index first);
 
 }  // namespace weft

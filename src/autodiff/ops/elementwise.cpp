@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autodiff/ops/axes.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
@@ -16,6 +17,19 @@ int precedence_of(const Term& term) { return term.number ? 0 : term.array.ndim()
 DType dtype_of(const Term& term) {
   if (!term.number) return term.array.dtype();
   return is_floating(term.number->dtype()) ? DType::float32 : term.number->dtype();
+}
+
+// The order in memory of the inputs that do not broadcast, if all of them are transposed alike.
+std::optional<Axes> shared_order(Inputs in, const Shape& shape) {
+  const auto is_whole = [&](const GpuArray& x) { return raw::shape(x) == shape; };
+  std::optional<Axes> shared;
+  if (std::ranges::any_of(in, [&](const GpuArray& x) { return raw::is_dense(x) && is_whole(x); })) return shared;
+  for (const GpuArray& x : in) {
+    const auto order = is_whole(x) ? raw::memory_order(x) : std::nullopt;
+    if (order && shared && *order != *shared) return std::nullopt;
+    if (order) shared = order;
+  }
+  return shared;
 }
 
 }  // namespace
@@ -43,6 +57,12 @@ GpuArray Elementwise::run(Inputs in) const {
   const ArraySpec result = infer(in);
   const Shape& shape = result.shape;
   const DType dtype = in[number_at == 0 ? 1 : 0].dtype();
+  if (const auto order = shared_order(in, shape)) {
+    for (int i = 0; i < std::ssize(in); ++i) {
+      if (i != number_at) in[i] = raw::transpose(raw::reshape(in[i], with_rank(in[i].shape(), shape.ndim())), *order);
+    }
+    return raw::transpose(run(in), inverse_of(*order));
+  }
   // The operands are taken first, since the result may then empty an input.
   const auto map = [&](auto... i) {
     const std::array operands{(i == number_at ? raw::constant(op, number, dtype) : raw::operand(in[i], shape))...};
@@ -99,6 +119,10 @@ GpuArray element_for(const char* op, Scalar value, const GpuArray& x) {
   check_fits(op, value.dtype(), x.dtype());
   raw::constant(op, value, x.dtype());
   return full({}, value, x.dtype(), x.device());
+}
+
+GpuArray without_weightless(const GpuArray& x, const GpuArray& weight) {
+  return is_floating(x.dtype()) ? where((weight != 0) + (abs(stop_gradient(x)) < INFINITY), x, 0) : x;
 }
 
 GpuArray sum_to(GpuArray gradient, const Shape& shape) {

@@ -112,6 +112,13 @@ void check_fits(const char* op, DType values, DType target);
 // A number that is to be stored in `x`, as an array without axes.
 GpuArray element_for(const char* op, Scalar value, const GpuArray& x);
 
+// What has a weight of 0 must not count, but 0 times an infinity or a NaN is NaN. So those become 0.
+GpuArray without_weightless(const GpuArray& x, const GpuArray& weight);
+
+// The element functions of the losses.
+GpuArray huber(GpuArray x, double delta);
+GpuArray logistic_loss(GpuArray logits, GpuArray target);
+
 // The gradient of an operand of `shape`, from that of its broadcast form.
 GpuArray sum_to(GpuArray gradient, const Shape& shape);
 

@@ -26,12 +26,13 @@ GpuArray on_truths(const char* op, GpuArray (*combine)(GpuArray, GpuArray), cons
   return combine(a.to(DType::boolean), b.to(DType::boolean));
 }
 
-template <class Bound>
-GpuArray clamp_between(const GpuArray& x, const Bound& low, const Bound& high) {
-  const OpCall call("clamp", Route::composed);
-  const GpuArray raised = where(x < low, low, x);
-  return where(raised > high, high, raised);
+// For bounds that are constants.
+GpuArray clamp_derivative(GpuArray&& g, const Elementwise& op, std::span<const GpuArray> inputs, const GpuArray& y) {
+  const GpuArray& x = inputs[0];
+  if (composed_is_forced() || is_tracked(g) || is_tracked(x)) return fn::ClampGradient::apply(g, x, y);
+  return apply_op(Elementwise{op.op, fn::Functions::id<fn::ClampGradient>()}, std::move(g), x, y);
 }
+constexpr Derivatives of_clamp{{{clamp_derivative, input_at(0) | first_output}}};
 
 }  // namespace
 
@@ -64,13 +65,17 @@ GpuArray clamp(const GpuArray& x, Scalar low, Scalar high) {
     fail<ValueError>("clamp: low must be at most high, but they are {} and {}", low.as<double>(), high.as<double>());
   }
   const DType dtype = promote_types(promote(x, low), promote(x, high));
-  for (const Scalar bound : {low, high}) raw::constant("clamp", bound, dtype);
-  return clamp_between(x.to(dtype), low, high);
+  const OpCall call("clamp");
+  const GpuArray values = converted(x, dtype);
+  return apply_op(Elementwise{"clamp", fn::Functions::id<fn::Clamp>(), &of_clamp}, values,
+                  element_for("clamp", low, values), element_for("clamp", high, values));
 }
 
 GpuArray clamp(const GpuArray& x, const GpuArray& low, const GpuArray& high) {
   check_together("clamp", {x, low, high});
-  return clamp_between(x, low, high);
+  const OpCall call("clamp", Route::composed);
+  const GpuArray raised = where(x < low, low, x);
+  return where(raised > high, high, raised);
 }
 
 }  // namespace weft

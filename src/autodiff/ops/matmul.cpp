@@ -38,6 +38,7 @@ std::optional<kernels::Matrices> as_matrices(const GpuArray& x) {
 GpuArray compute_product(const GpuArray& a, const GpuArray& b) {
   const Shape shape{a.size(0), a.size(1), b.size(2)};
   if (a.size() == 0 || b.size() == 0) return zeros(shape, a.dtype(), a.device());
+  if (a.size(2) == 1 && shape[0] == 1) return raw::dense(raw::detached(a) * raw::detached(b));
   const GpuArray left = as_matrices(a) ? a : raw::dense(a), right = as_matrices(b) ? b : raw::dense(b);
   GpuArray y = raw::empty("matmul", shape, a.dtype(), a.device());
   const kernels::Product product{shape[0], shape[1], a.size(2), shape[2], *as_matrices(left), *as_matrices(right)};
@@ -111,6 +112,10 @@ GpuArray matmul(const GpuArray& a, const GpuArray& b) {
   if (a.ndim() > 1) result.push_back(rows);
   if (b.ndim() > 1) result.push_back(columns);
   checked_size("matmul", result);
+
+  // A matrix times a batch of thin ones is turned round, so that it too is one product, with one gradient.
+  if (size_of(left_batch) == 1 && size_of(right_batch) > 1 && columns < rows)
+    return reshape(contiguous(swap_last(matmul(swap_last(b), swap_last(a)))), result);
 
   // Against a single matrix, the whole batch is one tall product.
   const bool folds = size_of(right_batch) == 1;

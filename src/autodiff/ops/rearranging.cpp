@@ -47,10 +47,15 @@ GpuArray copied(const char* op, const GpuArray& x, int axis, Index count, bool e
   return reshape(broadcast_to(reshape(x, copies.with(1, 1)), copies), x.shape().with(axis, length * count));
 }
 
-// For each element of the last two axes, its column less its row.
-GpuArray diagonal_numbers(const char* op, const GpuArray& x) {
+// `x` where keeps(column - row, diagonal) holds on its last two axes.
+GpuArray triangle(const char* op, const GpuArray& x, Index diagonal, GpuArray (*keeps)(GpuArray, Scalar)) {
+  const OpCall call(op, Route::composed);
   if (x.ndim() < 2) fail<ShapeError>("{}: the array needs at least 2 axes, but has shape {}", op, x.shape());
-  return arange(x.size(-1), DType::int64, x.device()) - unsqueeze(arange(x.size(-2), DType::int64, x.device()), 1);
+  if (x.size() == 0) return passed_through(x);
+  // The mask is a view of one flag for each diagonal.
+  const Index rows = x.size(-2), columns = x.size(-1);
+  const GpuArray flags = keeps(arange(rows + columns - 1, DType::int64, x.device()) - (rows - 1), diagonal);
+  return where(raw::view(flags, {{rows, columns}, {-1, 1}, rows - 1}), x, false);
 }
 
 }  // namespace
@@ -125,15 +130,8 @@ GpuArray repeat(const GpuArray& x, const GpuArray& counts, Axis axis) {
   return gather(x, known_below(cumsum(slice(ending_here, 0, 0, total), 0), extent), axis);
 }
 
-GpuArray tril(const GpuArray& x, Index diagonal) {
-  const OpCall call("tril", Route::composed);
-  return where(diagonal_numbers("tril", x) <= diagonal, x, false);
-}
-
-GpuArray triu(const GpuArray& x, Index diagonal) {
-  const OpCall call("triu", Route::composed);
-  return where(diagonal_numbers("triu", x) >= diagonal, x, false);
-}
+GpuArray tril(const GpuArray& x, Index diagonal) { return triangle("tril", x, diagonal, operator<=); }
+GpuArray triu(const GpuArray& x, Index diagonal) { return triangle("triu", x, diagonal, operator>=); }
 
 GpuArray diagonal(const GpuArray& x, Index offset, Axis row_axis, Axis column_axis) {
   const OpCall call("diagonal", Route::composed);

@@ -83,7 +83,10 @@ struct Slice {
 
   ArraySpec infer(Inputs in) const { return ArraySpec::like(in[0], in[0].shape().with(slice.axis, slice.count)); }
   GpuArray run(Inputs in) const { return raw::slice(in[0], slice); }
-  void vjp(Vjp& step) const { step.give_slice(0, slice, step.take()); }
+  void vjp(Vjp& step) const {
+    const bool is_whole = slice.count == step.spec(0).shape[slice.axis];  // as it is, or flipped
+    is_whole ? step.give(0, take_slice(step.take(), slice)) : step.give_slice(0, slice, step.take());
+  }
   GpuArray batch(const Batch& batch) const { return take_slice(batch.inputs[0], behind_batch_axis(slice)); }
 };
 

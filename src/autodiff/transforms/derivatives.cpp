@@ -163,7 +163,8 @@ bool is_first_order(Vjp& step) {
   for (std::size_t i = 0; i < step.outputs.size(); ++i) {
     if (const GpuArray* cotangent = step.cotangent(i); cotangent != nullptr && !is_plain(*cotangent)) return false;
   }
-  return !composed_is_forced() && std::ranges::all_of(step.inputs, is_plain);
+  return !composed_is_forced() && std::ranges::all_of(step.inputs, is_plain) &&
+         std::ranges::all_of(step.outputs, is_plain);
 }
 
 void vjp_of(const MultiFunction& definition, Vjp& step) {

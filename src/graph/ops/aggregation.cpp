@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "autodiff/ops/axes.hpp"
-#include "autodiff/primitive.hpp"
+#include "autodiff/ops/elementwise.hpp"
 #include "graph/ops/edge_pass.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/logic.hpp"
@@ -39,7 +39,9 @@ ArraySpec rows_like(const GpuArray& x, const Graph& graph, End end) {
 // The definition. It forms the messages, which is what the kernels are there to avoid.
 GpuArray composed_messages(const Graph& graph, End end, Reduce reduce, const GpuArray& x, const Weights& weights) {
   const GpuArray sent = rows_at(graph, opposite(end), x);
-  return scatter_to(graph, end, reduce, weights ? sent * unsqueeze(*weights, 2) : sent);
+  if (!weights) return scatter_to(graph, end, reduce, sent);
+  const GpuArray factors = unsqueeze(*weights, 2);
+  return scatter_to(graph, end, reduce, without_weightless(sent, factors) * factors);
 }
 
 // A mean shrinks its terms by a power of two, which is exact, so that their sum cannot overflow.
@@ -80,11 +82,13 @@ struct SumMessages {
     return fold_rows(RowFold::sum, graph,
                      {.end = end, .neighbour = in[0], .weights = weights_in(in), .uniform_weight = uniform_weight});
   }
+  static Positions saves(Positions differentiated) { return differentiated == input_at(0) ? input_at(1) : all_inputs; }
   void vjp(Vjp& step) const {
     const GpuArray g = step.take(), &x = step.inputs[0];
     if (step.needs(0)) step.give(0, sum_messages(graph, opposite(end), g, weights_in(step.inputs), uniform_weight));
     if (step.inputs.size() > 1 && step.needs(1))
-      step.give(1, end == End::target ? dot_ends(graph, x, g) : dot_ends(graph, g, x));
+      step.give(1,
+                without_weightless(end == End::target ? dot_ends(graph, x, g) : dot_ends(graph, g, x), step.inputs[1]));
   }
   GpuArray batch(const Batch& batch) const { return with_slices_as_heads(*this, batch); }
 };
@@ -128,7 +132,8 @@ struct ExtremeMessages {
     const GpuArray shares = step.take() / maximum(fold_rows(RowFold::winners, graph, by_target), 1);
     const EdgePass by_source{.end = End::source, .neighbour = y, .own = x, .extra = shares, .weights = weights};
     if (step.needs(0)) step.give(0, fold_rows(RowFold::winner_gradients, graph, by_source));
-    if (weights && step.needs(1)) step.give(1, sum_heads(HeadSum::winner_gradients, graph, by_source));
+    if (weights && step.needs(1))
+      step.give(1, without_weightless(sum_heads(HeadSum::winner_gradients, graph, by_source), *weights));
   }
   GpuArray batch(const Batch& batch) const { return with_slices_as_heads(*this, batch); }
 };
@@ -153,9 +158,9 @@ struct ReduceEdges {
     if (reduce == Reduce::mean) g = over_degrees(graph, std::move(g));
     if (is_linear()) return step.give(0, rows_at(graph, End::target, g));
     const GpuArray& values = step.inputs[0];
-    const GpuArray winners =
-        ((values == rows_at(graph, End::target, stop_gradient(step.outputs[0]))) + isnan(values)).to(g.dtype());
-    step.give(0, winners * rows_at(graph, End::target, g / maximum(reduce_edges(graph, Reduce::sum, winners), 1)));
+    const GpuArray won = (values == rows_at(graph, End::target, stop_gradient(step.outputs[0]))) + isnan(values);
+    const GpuArray shares = g / maximum(reduce_edges(graph, Reduce::sum, won.to(g.dtype())), 1);
+    step.give(0, where(won, rows_at(graph, End::target, shares), 0));
   }
   GpuArray jvp(const Jvp& step) const {
     if (is_linear()) return apply_op(*this, step.tangent(0));

@@ -23,13 +23,10 @@ AttentionInputs attention_inputs(std::span<const GpuArray> list) {
   return {list[0], list[1], list[2], list.size() > 3 ? std::optional(list[3]) : std::nullopt};
 }
 
-// The definition. Its messages are (edges, heads, width), which is what the fused form is there to avoid.
+// The definition. Its largest arrays, at any order of derivative, have a number for each edge and head.
 GpuArray composed_attention(const Graph& graph, const AttentionInputs& inputs, const AttentionSettings& settings) {
-  const Graph local = graph.to(inputs.features.device());
-  const GpuArray weights = attention_weights(graph, inputs, settings);
-  const GpuArray messages =
-      gather(inputs.features, local.sources()) * reshape(weights, weights.shape().splice(2, 0, {1}));
-  return scatter(messages, local.targets(), graph.num_targets());
+  return aggregate(graph, slice(inputs.features, 0, 0, graph.num_sources()),
+                   attention_weights(graph, inputs, settings));
 }
 
 // The kernels' passes. Two scores for each node and head go from one to the other, and the weights are computed in

@@ -35,21 +35,21 @@ Reduce reduction_of(Merge merge) {
 
 // Merges a field of labels, or throws if two merged edges differ. `rows` are the field's rows at the parent's edges
 // `origins`, and `slots` gives each row's merged edge.
-GpuArray agreed_labels(const char* op, const std::string& name, const GpuArray& rows, const GpuArray& slots, Index size,
+GpuArray agreed_labels(const std::string& name, const GpuArray& rows, const GpuArray& slots, Index size,
                        const Ids& origins) {
   GpuArray labels = scatter(rows, slots, size, Reduce::max);
   if (const GpuArray differs = gather(labels, slots) != rows; any(differs).item<bool>()) {
     fail<ValueError>(
-        "{}: edge {} differs in the {} field '{}' from another edge between its nodes; pass a Merge that "
+        "to_undirected: edge {} differs in the {} field '{}' from another edge between its nodes; pass a Merge that "
         "says which value to keep",
-        op, origins[argmax(differs).item<Index>() / (rows.size() / rows.size(0))], rows.dtype(), name);
+        origins[argmax(differs).item<Index>() / (rows.size() / rows.size(0))], rows.dtype(), name);
   }
   return labels;
 }
 
 // Coalesces a list of edges, of which edge i is a copy of the parent's edge origins[i].
-Subgraph merged(const char* op, const FeaturedGraph& parent, std::span<const Index> sources,
-                std::span<const Index> targets, const Ids& origins, std::optional<Merge> merge) {
+Subgraph merged(const FeaturedGraph& parent, std::span<const Index> sources, std::span<const Index> targets,
+                const Ids& origins, std::optional<Merge> merge) {
   const Grouping pairs = group_by_pair(sources, targets, parent.graph());
   const Ids firsts = values_at(pairs.order, std::span(pairs.offsets).first(pairs.size()));
   const Graph graph = graph_like(parent.graph(), values_at(sources, firsts), values_at(targets, firsts));
@@ -62,7 +62,7 @@ Subgraph merged(const char* op, const FeaturedGraph& parent, std::span<const Ind
   for (auto& [name, rows] : fields) {
     rows = merge || is_floating(rows.dtype())
                ? reduce_rows(rows, slots, pairs.size(), reduction_of(merge.value_or(Merge::sum)))
-               : agreed_labels(op, name, rows, slots, pairs.size(), origins);
+               : agreed_labels(name, rows, slots, pairs.size(), origins);
   }
   return with_new_edges(parent, graph, fields, edge_ids);
 }
@@ -81,17 +81,17 @@ GpuArray loop_rows(const Graph& graph, const std::string& name, const GpuArray& 
 
 }  // namespace
 
-Subgraph coalesce(const FeaturedGraph& data, std::optional<Merge> merge) {
+Subgraph coalesce(const FeaturedGraph& data, Merge merge) {
   const HostEdges edges(data.graph());
-  return merged("coalesce", data, edges.sources, edges.targets, id_range(edges.size()), merge);
+  return merged(data, edges.sources, edges.targets, id_range(edges.size()), merge);
 }
 
 Subgraph to_undirected(const FeaturedGraph& data, std::optional<Merge> merge) {
   refuse_bipartite("to_undirected", data.graph());
   const HostEdges edges(data.graph());
   const Ids ids = id_range(edges.size());
-  return merged("to_undirected", data, concatenated(edges.sources, edges.targets),
-                concatenated(edges.targets, edges.sources), concatenated(ids, ids), merge);
+  return merged(data, concatenated(edges.sources, edges.targets), concatenated(edges.targets, edges.sources),
+                concatenated(ids, ids), merge);
 }
 
 Subgraph reverse_edges(const FeaturedGraph& data) {

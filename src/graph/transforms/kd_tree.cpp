@@ -1,10 +1,18 @@
 #include "graph/transforms/kd_tree.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
+
+#include "base/shapes.hpp"
+#include "kernels/backend.hpp"
+#include "kernels/cpu/parallel.hpp"
+#include "kernels/matmul.hpp"
 
 namespace weft {
 namespace {
+
+using kernels::cpu::parallel_for;
 
 constexpr Index leaf_size = 16;
 
@@ -17,8 +25,14 @@ struct Span {
 
 struct KdTree::Search {
   Index centre, limit;
-  double bound;      // the squared distance that a point must be under
-  Neighbours& heap;  // with the farthest on top
+  double bound;          // the squared distance that a point must be under
+  Neighbours heap = {};  // with the farthest on top
+  Index compared = 0;
+
+  const Neighbours& sorted() {
+    std::sort(heap.begin(), heap.end());
+    return heap;
+  }
 
   void add(double distance, Index id) {
     if (std::ssize(heap) == limit) {
@@ -70,19 +84,22 @@ void KdTree::add_nodes(const double* matrix, Index begin, Index end) {
   add_nodes(matrix, cut, end);
 }
 
+void KdTree::compare(Index place, Search& search) const {
+  const double *centre = &points_[search.centre * width_], *point = &points_[place * width_];
+  double distance = 0;
+  for (Index i = 0; i < width_; ++i) distance += (point[i] - centre[i]) * (point[i] - centre[i]);
+  if (distance < search.bound && place != search.centre) search.add(distance, ids_[place]);
+  ++search.compared;
+}
+
 void KdTree::visit(Index node, Search& search) const {
   const Node& here = nodes_[node];
-  const double* centre = &points_[search.centre * width_];
   if (here.upper_half == 0) {
     // Stopping at a bound of 0 keeps n copies of one point from costing n^2.
-    for (Index place = here.begin; place < here.end && search.bound > 0; ++place) {
-      const double* point = &points_[place * width_];
-      double distance = 0;
-      for (Index i = 0; i < width_; ++i) distance += (point[i] - centre[i]) * (point[i] - centre[i]);
-      if (distance < search.bound && place != search.centre) search.add(distance, ids_[place]);
-    }
+    for (Index place = here.begin; place < here.end && search.bound > 0; ++place) compare(place, search);
     return;
   }
+  const double* centre = &points_[search.centre * width_];
   const double to_lower = centre[here.axis] - here.lower_ends, to_upper = here.upper_starts - centre[here.axis];
   const bool lower_first = to_lower < to_upper;
   visit(lower_first ? node + 1 : here.upper_half, search);
@@ -90,11 +107,66 @@ void KdTree::visit(Index node, Search& search) const {
   if (gap * gap < search.bound) visit(lower_first ? here.upper_half : node + 1, search);
 }
 
-void KdTree::find_nearest(Index place, Index limit, double squared_radius, Neighbours& found) const {
-  found.clear();
-  Search search{place, limit, squared_radius, found};
-  visit(0, search);
-  std::sort(found.begin(), found.end());
+// Products of blocks of points give all the distances but for their rounding. Only a point that may then be near enough
+// is compared exactly.
+void KdTree::search_by_products(const Search& start, const Found& found) const {
+  constexpr Index block_rows = 48, block_columns = 256;
+  const Index count = std::ssize(ids_), blocks = ceil_div(count, block_columns);
+  const double shrink = 1 - 4 * static_cast<double>(width_ + 2) * std::numeric_limits<double>::epsilon();
+  std::vector<double> columns(points_.size()), squares(count);
+  for (Index i = 0; i < count * width_; ++i) {
+    columns[i % width_ * count + i / width_] = -2 * points_[i];
+    squares[i / width_] += shrink * points_[i] * points_[i];
+  }
+  const auto& matmul = kernels::backend(Device::cpu()).matmul;
+  parallel_for(ceil_div(count, block_rows), block_rows * count, [&](Index begin, Index end) {
+    std::vector<double> products(block_rows * block_columns);
+    for (Index top = begin * block_rows; top < end * block_rows; top += block_rows) {
+      const Index rows = std::min(block_rows, count - top);
+      std::vector<Search> searches(rows, start);
+      for (Index turn = 0; turn < blocks; ++turn) {
+        const Index first = (top / block_columns + turn) % blocks * block_columns;  // the nearest come early
+        const Index length = std::min(block_columns, count - first);
+        matmul.multiply(
+            DType::float64,
+            {1, rows, width_, length, {&points_[top * width_], false, width_, 0}, {&columns[first], false, count, 0}},
+            products.data());
+        for (Index row = 0; row < rows; ++row) {
+          Search& search = searches[row];
+          search.centre = top + row;
+          const double *terms = &products[row * length], *others = &squares[first], own = squares[top + row];
+          for (Index i = 0; i < length; ++i) {
+            if (own + others[i] + terms[i] < search.bound) [[unlikely]]
+              compare(first + i, search);
+          }
+        }
+      }
+      for (Search& search : searches) found(ids_[search.centre], search.sorted());
+    }
+  });
+}
+
+void KdTree::find_nearest(Index limit, double squared_radius, const Found& found) const {
+  constexpr Index probes = 8, search_work = 500, narrow = 6, products_per_comparison = 16;
+  const Index count = std::ssize(ids_);
+  const auto search_from = [&](Index place, Search& search) {
+    search.centre = place;
+    search.bound = squared_radius;
+    search.heap.clear();
+    visit(0, search);
+  };
+  // Among points that fill many dimensions, the tree rules out next to nothing.
+  Search probe{0, limit, squared_radius};
+  for (Index i = 0; i < probes && width_ > narrow && count > 8 * probes; ++i) search_from(count * i / probes, probe);
+  if (probe.compared * products_per_comparison > probes * count)
+    return search_by_products({0, limit, squared_radius}, found);
+  parallel_for(count, search_work * width_, [&](Index begin, Index end) {
+    Search search{0, limit, squared_radius};
+    for (Index place = begin; place < end; ++place) {
+      search_from(place, search);
+      found(ids_[place], search.sorted());
+    }
+  });
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 // makes its searches near quadratic when the points lie on a few lines or planes.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -15,14 +16,12 @@ class KdTree {
   // Over the rows `ids` of a row-major matrix with `width` columns. There is at least one of each.
   KdTree(std::span<const double> matrix, Index width, std::span<const Index> ids);
 
-  // The rows, in an order that keeps close ones together.
-  const Ids& ids() const { return ids_; }
-
   // Squared distances and rows.
   using Neighbours = std::vector<std::pair<double, Index>>;
-  // Fills `found` with the other rows nearest to ids()[place], nearest first: at most `limit`, which is at least 1, and
-  // each nearer than the radius.
-  void find_nearest(Index place, Index limit, double squared_radius, Neighbours& found) const;
+  using Found = std::function<void(Index id, const Neighbours& nearest)>;
+  // Calls `found` for each row, in parallel, with the other rows nearest to it, nearest first: at most `limit`, which
+  // is at least 1, and each nearer than the radius.
+  void find_nearest(Index limit, double squared_radius, const Found& found) const;
 
  private:
   struct Search;
@@ -35,10 +34,12 @@ class KdTree {
   };
 
   void add_nodes(const double* matrix, Index begin, Index end);
+  void compare(Index place, Search& search) const;
   void visit(Index node, Search& search) const;
+  void search_by_products(const Search& start, const Found& found) const;
 
   Index width_;
-  Ids ids_;
+  Ids ids_;                     // in an order that keeps close rows together
   std::vector<double> points_;  // in the order of ids_
   std::vector<Node> nodes_;
 };

@@ -7,7 +7,6 @@
 #include "base/fail.hpp"
 #include "graph/host_edges.hpp"
 #include "graph/transforms/kd_tree.hpp"
-#include "kernels/cpu/parallel.hpp"
 
 namespace weft {
 namespace {
@@ -15,8 +14,6 @@ namespace {
 constexpr Index no_limit = std::numeric_limits<Index>::max();
 // Beyond it, a squared distance could overflow.
 constexpr double largest_coordinate = 1e140;
-// A guess at the cost of one search, for each coordinate.
-constexpr Index search_work = 500;
 
 struct Points {
   Index width;
@@ -43,14 +40,10 @@ void search_among(const Points& all, std::span<const Index> nodes, Index others,
   const KdTree tree(all.coordinates, all.width, nodes);
   // Points that coincide are within any radius, even one whose square rounds to 0.
   const double squared_radius = std::max(radius * radius, std::numeric_limits<double>::denorm_min());
-  kernels::cpu::parallel_for(std::ssize(nodes), search_work * all.width, [&](Index begin, Index end) {
-    KdTree::Neighbours nearest;
-    for (Index place = begin; place < end; ++place) {
-      tree.find_nearest(place, others, squared_radius, nearest);
-      Ids& found = neighbours[tree.ids()[place]];
-      found.reserve(found.size() + nearest.size());
-      for (const auto& [distance, node] : nearest) found.push_back(node);
-    }
+  tree.find_nearest(others, squared_radius, [&](Index centre, const KdTree::Neighbours& nearest) {
+    Ids& found = neighbours[centre];
+    found.reserve(found.size() + nearest.size());
+    for (const auto& [distance, node] : nearest) found.push_back(node);
   });
 }
 

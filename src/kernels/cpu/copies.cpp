@@ -7,15 +7,37 @@
 #include "base/shapes.hpp"
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/cpu/simd/instruction_set.hpp"
 #include "kernels/cpu/strided.hpp"
 
-namespace weft::kernels::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/copies.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class From, class To>
-void cast_line(const void* const* inputs, void* out, Index count) {
-  const auto* from = static_cast<const From*>(inputs[0]);
-  std::transform(from, from + count, static_cast<To*>(out), [](From value) { return convert<To>(value); });
+void cast_line(const LineBlock* inputs, void* out, Index count) {
+  const auto* from = static_cast<const From*>(inputs[0].data);
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) static_cast<To*>(out)[i] = convert<To>(from[i]);
+}
+
+// For a transpose, the axes along which each side is dense become the last two. The shorter is last, so that a range
+// of the elements holds many rows.
+void pair_dense_axes(Loops<2>& loops) {
+  const auto swap = [&](int a, int b) {
+    for (Index* values : {loops.extents, loops.strides[0], loops.strides[1]}) std::swap(values[a], values[b]);
+  };
+  const int last = loops.rank - 1;
+  const auto other = static_cast<int>(std::find(loops.strides[1], loops.strides[1] + last, 1) - loops.strides[1]);
+  if (other == last || loops.strides[1][last] == 0 || loops.strides[1][last] == 1) return;
+  swap(other, last - 1);
+  if (loops.extents[last - 1] < loops.extents[last]) swap(last - 1, last);
 }
 
 // Copies `count` elements of one outer position of a slab, from its element `first`.
@@ -61,20 +83,45 @@ void cat_parts(std::span<const CatPart> parts, Extents extents, T* out) {
   });
 }
 
+// Where the parts are narrow, each writes its columns of a block of rows that stays in the cache.
+template <class T>
+void cat_columns(std::span<const CatPart> parts, Extents extents, T* out) {
+  constexpr Index block_elements = 4096, fewest_rows = 16;
+  const Index inner = extents.inner, width = extents.length * inner,
+              rows = std::max(block_elements / width, fewest_rows);
+  parallel_for(ceil_div(extents.outer, rows), rows * width, [&](Index begin, Index end) {
+    for (Index row = begin * rows; row < end * rows; row += rows) {
+      T* to = out + row * width;
+      for (const auto& [slab, length] : parts) {
+        const T* from = static_cast<const T*>(slab.data) + row * slab.outer_stride;
+        copy_tile(sizeof(T), {to, width, 1},
+                  {from, slab.outer_stride, inner == 1 ? slab.axis_stride : slab.inner_stride},
+                  std::min(rows, extents.outer - row), length * inner);
+        to += length * inner;
+      }
+    }
+  });
+}
+
+bool has_narrow_parts(std::span<const CatPart> parts, Extents extents) {
+  const auto is_one_run = [&](const CatPart& part) {
+    return extents.inner == 1 || part.length == 1 || part.slab.axis_stride == extents.inner * part.slab.inner_stride;
+  };
+  return extents.outer > 1 && extents.length * extents.inner <= 64 * std::ssize(parts) &&
+         std::ranges::all_of(parts, is_one_run);
+}
+
 class Copies final : public CopyKernels {
  public:
   void copy(int element_size, const Shape& shape, const Operand& from, void* to,
             const Strides& to_strides) const override {
-    const auto loops = merge_axes<2>(shape, {to_strides, from.data == nullptr ? Strides{} : from.strides});
-    const int last = loops.rank - 1;
-    visit_size(element_size, [&]<class T>() {
-      const auto constant = static_cast<T>(from.constant);
-      const T* source = from.data == nullptr ? &constant : static_cast<const T*>(from.data);
-      parallel_for(size_of(shape), 1, [&](Index begin, Index end) {
-        for_each_run(loops, begin, end, [&](const auto& offsets, Index count) {
-          copy_run(static_cast<T*>(to) + offsets[0], loops.strides[0][last], source + offsets[1],
-                   loops.strides[1][last], count);
-        });
+    auto loops = merge_axes<2>(shape, {to_strides, from.data == nullptr ? Strides{} : from.strides});
+    pair_dense_axes(loops);
+    const void* source = from.data == nullptr ? &from.constant : from.data;
+    parallel_for(size_of(shape), 1, [&](Index begin, Index end) {
+      for_each_tile(loops, begin, end, [&](const auto& at, Index rows, Index columns) {
+        copy_tile(element_size, tile_at(to, element_size, at[0], loops, 0),
+                  tile_at(source, element_size, at[1], loops, 1), rows, columns);
       });
     });
   }
@@ -92,12 +139,22 @@ class Copies final : public CopyKernels {
   }
 
   void cat(int element_size, std::span<const CatPart> parts, Extents out_extents, void* out) const override {
-    visit_size(element_size, [&]<class T>() { cat_parts(parts, out_extents, static_cast<T*>(out)); });
+    visit_size(element_size, [&]<class T>() {
+      (has_narrow_parts(parts, out_extents) ? cat_columns<T> : cat_parts<T>)(parts, out_extents, static_cast<T*>(out));
+    });
   }
 };
 
-}  // namespace
+const CopyKernels* make() { return new Copies; }
 
-const CopyKernels* make_copies() { return new Copies; }
+}  // namespace
+}  // namespace weft::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::kernels::cpu {
+
+const CopyKernels* make_copies() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
+#endif

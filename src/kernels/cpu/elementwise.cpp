@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/instruction_set.hpp"
+#include "kernels/cpu/simd/instruction_set.hpp"
 #include "kernels/cpu/strided.hpp"
 #include "kernels/element_functions.hpp"
 
@@ -13,7 +13,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/pack-inl.hpp"
+#include "kernels/cpu/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
@@ -27,13 +27,25 @@ using fn::where;
 #include "kernels/element_functions.inl"
 }  // namespace simd
 
+template <class F, class T>
+constexpr bool takes_packs = std::is_floating_point_v<T> && !F::is_predicate;
+
 template <class F, class T, std::size_t... I>
-void map_line(const void* const* inputs, void* out, Index count) {
-  const std::array in{static_cast<const T*>(inputs[I])...};
+void map_line(const LineBlock* inputs, void* out, Index count) {
+  const std::array in{static_cast<const T*>(inputs[I].data)...};
   auto* result = static_cast<typename F::template Result<T>*>(out);
-  if constexpr (std::is_floating_point_v<T> && !F::is_predicate) {
-    for (Index i = 0; i < count; i += Wide<T>::lanes) {
-      F::apply(Wide<T>::load(in[I] + i, count - i)...).store(result + i, count - i);
+  if constexpr (takes_packs<F, T>) {
+    const std::array masks{inputs[I].mask...};
+    // Padding repeats an element, so that pow still sees one exponent.
+    constexpr Index lanes = Wide<T>::lanes;
+    // A long line starts with a short pack, so that no later store straddles two cache lines.
+    const Index past =
+        count < 8 * lanes ? 0 : static_cast<Index>(reinterpret_cast<std::uintptr_t>(out) / sizeof(T) % lanes);
+    for (Index i = 0, part = past == 0 ? 0 : lanes - past; i < count; part = count - i) {
+      if (part > 0)
+        F::apply(Wide<T>::load_part(in[I] + (i & masks[I]), part, in[I][i & masks[I]])...).store_part(result + i, part);
+      for (i += part; i + lanes <= count; i += lanes)
+        F::apply(Wide<T>::load(in[I] + (i & masks[I]))...).store(result + i);
     }
   } else {
 #pragma omp simd
@@ -47,9 +59,9 @@ constexpr Line line_of(std::index_sequence<I...> /*inputs*/) {
 }
 
 template <class T>
-void where_line(const void* const* inputs, void* out, Index count) {
-  const auto* condition = static_cast<const std::uint8_t*>(inputs[0]);
-  const auto *chosen = static_cast<const T*>(inputs[1]), *otherwise = static_cast<const T*>(inputs[2]);
+void where_line(const LineBlock* inputs, void* out, Index count) {
+  const auto* condition = static_cast<const std::uint8_t*>(inputs[0].data);
+  const auto *chosen = static_cast<const T*>(inputs[1].data), *otherwise = static_cast<const T*>(inputs[2].data);
 #pragma omp simd
   for (Index i = 0; i < count; ++i) static_cast<T*>(out)[i] = fn::where(condition[i] != 0, chosen[i], otherwise[i]);
 }
@@ -57,6 +69,7 @@ void where_line(const void* const* inputs, void* out, Index count) {
 struct Kernel {
   Line line;
   int in_size, out_size;
+  bool takes_repeats;
 };
 
 const Kernel* find_kernel(FunctionId function, DType dtype) {
@@ -64,7 +77,7 @@ const Kernel* find_kernel(FunctionId function, DType dtype) {
   simd::Functions::visit(function, [&]<class F>() {
     visit_domain<F>(dtype, [&]<class T>() {
       static constexpr Kernel kernel{line_of<F, T>(std::make_index_sequence<F::arity>()), sizeof(T),
-                                     sizeof(typename F::template Result<T>)};
+                                     sizeof(typename F::template Result<T>), takes_packs<F, T>};
       found = &kernel;
     });
   });
@@ -82,7 +95,8 @@ class Elementwise final : public ElementwiseKernels {
     if (kernel == nullptr) [[unlikely]]
       known.store(kernel = find_kernel(function, dtype), std::memory_order_relaxed);
     std::array<LineInput, max_arity> inputs = {};
-    for (std::size_t i = 0; i < operands.size(); ++i) inputs[i] = {&operands[i], kernel->in_size};
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      inputs[i] = {&operands[i], kernel->in_size, kernel->takes_repeats};
     run_lines(kernel->line, shape, {inputs.data(), operands.size()}, out, kernel->out_size);
   }
 

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
-#include <vector>
 
 #include "base/counting_sort.hpp"
+#include "base/shapes.hpp"
 #include "kernels/cpu/accumulate.hpp"
 #include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/cpu/simd/instruction_set.hpp"
 #include "kernels/cpu/strided.hpp"
 #include "weft/kernels/devices.hpp"
 
@@ -17,7 +16,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/indexing.cpp"
 #include <hwy/foreach_target.h>
 
-#include <hwy/highway.h>
+#include "kernels/cpu/sorting-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
@@ -25,15 +24,6 @@ namespace {
 
 // Enough to hide the latency of memory: a short row takes less time, so more of them must be on their way.
 constexpr Index rows_ahead = 8, short_rows_ahead = 32;
-
-// Calls visitor.operator()<width>() and returns true, if the row is so short that a loop would cost more than it does.
-template <class Visitor>
-bool visit_short_row(Index width, const Visitor& visitor) {
-  return [&]<int... widths>(std::integer_sequence<int, widths...>) {
-    return ((width == widths && (visitor.template operator()<widths>(), true)) || ...);
-  }
-  (std::integer_sequence<int, 1, 2, 3, 4>());
-}
 
 // Calls body(outer, begin, end) in parallel on stretches of the axis, for each outer position.
 template <class Body>
@@ -57,7 +47,7 @@ void gather_rows(const Slab& source, const Index* index, Extents extents, T* out
         for (int i = 0; i < width; ++i) to[k * width + i] = from[index[k] * stride + i * step];
       }
     };
-    if (visit_short_row(inner, copy_short_rows)) return;
+    if (visit_among<1, 2, 3, 4>(inner, copy_short_rows)) return;  // a loop would cost more than such a row
     for (Index k = begin; k < end; ++k) {
       if (k + rows_ahead < end) prefetch_row(from + index[k + rows_ahead] * source.axis_stride, inner * sizeof(T));
       copy_run(to + k * inner, 1, from + index[k] * source.axis_stride, source.inner_stride, inner);
@@ -139,7 +129,7 @@ void scatter_rows(const Slab& source, Extents extents, const Segments& segments,
   for_each_stretch(extents.outer, segments.slots, work, [&](Index outer, Index begin, Index end) {
     const T* from = static_cast<const T*>(source.data) + outer * source.outer_stride;
     T* to = out + outer * segments.slots * inner;
-    if (visit_short_row(inner, [&]<int width>() {
+    if (visit_among<1, 2, 3, 4>(inner, [&]<int width>() {
           reduce_short_rows<F, width>(from, source, segments, begin, end, averages, to);
         })) {
       return;
@@ -149,6 +139,85 @@ void scatter_rows(const Slab& source, Extents extents, const Segments& segments,
         reduce_segment<F>(from + column * source.inner_stride, source, segments, slot,
                           std::min(tile_width, inner - column), averages, to + slot * inner + column);
       }
+    }
+  });
+}
+
+// Calls body(k, i, slot) for each element of an outer position's index, within the given rows and columns.
+template <class Body>
+HWY_INLINE void for_each_slot(const Slab& slab, Index outer, Index begin, Index end, Index first, Index last,
+                              Body body) {
+  const Index* index = static_cast<const Index*>(slab.data) + outer * slab.outer_stride;
+  const Index along = slab.axis_stride, across = slab.inner_stride;
+  if (last == 1) {
+    for (Index k = begin; k < end; ++k) body(k, 0, index[k * along]);
+    return;
+  }
+  for (Index k = begin; k < end; ++k) {
+    for (Index i = first; i < last; ++i) body(k, i, index[k * along + i * across]);
+  }
+}
+
+template <class T>
+void gather_elements(const Slab& source, const Slab& index, Extents extents, T* out) {
+  const Index inner = extents.inner, along = source.axis_stride, across = source.inner_stride;
+  if (inner == 1 && extents.length == 1) {
+    return parallel_for(extents.outer, 8, [&](Index begin, Index end) {
+      for_each_slot({index.data, 0, index.outer_stride, 0}, 0, begin, end, 0, 1,
+                    [=, from = static_cast<const T*>(source.data), down = source.outer_stride](
+                        Index row, Index, Index slot) { out[row] = from[row * down + slot * along]; });
+    });
+  }
+  for_each_stretch(extents.outer, extents.length, 2 * inner, [&](Index outer, Index begin, Index end) {
+    const T* from = static_cast<const T*>(source.data) + outer * source.outer_stride;
+    T* to = out + outer * extents.length * inner;
+    for_each_slot(index, outer, begin, end, 0, inner,
+                  [=](Index k, Index i, Index slot) { to[k * inner + i] = from[slot * along + i * across]; });
+  });
+}
+
+template <class T>
+void put_elements(const T* values, const Slab& index, Extents extents, Index slots, T* out) {
+  const Index inner = extents.inner, length = extents.length;
+  constexpr Index width = 64;
+  for_each_stretch(extents.outer, ceil_div(inner, width), 2 * length * std::min(inner, width),
+                   [&](Index outer, Index begin, Index end) {
+                     const T* from = values + outer * length * inner;
+                     T* to = out + outer * slots * inner;
+                     for_each_slot(index, outer, 0, length, begin * width, std::min(end * width, inner),
+                                   [=](Index k, Index i, Index slot) { to[slot * inner + i] = from[k * inner + i]; });
+                   });
+}
+
+// A task is some columns of one outer position. If few slots are named, only their totals are touched.
+template <class T>
+void scatter_elements(const T* values, const Slab& index, Extents extents, Index slots, T* out) {
+  const Index inner = extents.inner, length = extents.length, width = std::min<Index>(inner, 32);
+  const Index tiles = ceil_div(inner, width);
+  const bool names_few = 4 * length < slots;
+  parallel_for(extents.outer * tiles, (2 * length + slots) * width, [&](Index begin, Index end) {
+    const Scratch<SumOf<T>> scratch(backend().pool, slots * width);
+    for (Index task = begin; task < end; ++task) {
+      const Index outer = tiles == 1 ? task : task / tiles, first = (task - outer * tiles) * width;
+      const Index columns = std::min(width, inner - first);
+      SumOf<T>* totals = scratch.data();
+      const T* from = values + outer * length * inner + first;
+      T* to = out + outer * slots * inner + first;
+      const auto each = [&](auto body) {
+        for_each_slot(index, outer, 0, length, first, first + columns, [=](Index k, Index i, Index slot) {
+          body(k, i - first, slot, totals[slot * width + i - first]);
+        });
+      };
+      if (names_few) each([](Index, Index, Index, SumOf<T>& total) { total = 0; });
+      if (!names_few) std::fill_n(totals, slots * width, 0);
+      each([=](Index k, Index i, Index, SumOf<T>& total) { total = total + from[k * inner + i]; });
+      const Index rows = tiles == 1 ? 1 : slots, count = tiles == 1 ? slots * inner : columns;
+      for (Index row = 0; row < rows; ++row) {
+        names_few ? static_cast<void>(std::fill_n(to + row * inner, count, 0))
+                  : store_totals(totals + row * width, count, 1, to + row * inner);
+      }
+      if (names_few)
+        each([=](Index, Index i, Index slot, SumOf<T>& total) { to[slot * inner + i] = static_cast<T>(total); });
     }
   });
 }
@@ -168,16 +237,37 @@ class Indexing final : public IndexingKernels {
     counting_sort(index, count, slots, offsets, order);
   }
 
-  void argsort(DType dtype, Index rows, Index length, bool descending, const void* in, Index* out) const override {
-    parallel_for(rows, 32 * length, [&](Index begin, Index end) {
-      std::vector<std::pair<std::uint64_t, Index>> pairs(length);
-      for (Index first = begin * length; first < end * length; first += length) {
-        visit_any(dtype, [&]<class T>() {
-          for (Index i = 0; i < length; ++i) pairs[i] = {sort_key(static_cast<const T*>(in)[first + i], descending), i};
-        });
-        std::sort(pairs.begin(), pairs.end());
-        for (Index i = 0; i < length; ++i) out[first + i] = pairs[i].second;
-      }
+  void argsort(DType dtype, Index rows, Index length, Index kept, bool descending, const void* in,
+               Index* out) const override {
+    visit_any(dtype, [&]<class T>() {
+      parallel_for(rows, 2 * length + 16 * kept, [&](Index begin, Index end) {
+        RowSorter<T> sorter(length, kept, descending);
+        for (Index row = begin; row < end; ++row)
+          sorter.sort(static_cast<const T*>(in) + row * length, out + row * kept);
+      });
+    });
+  }
+
+  void nonzero(const std::uint8_t* mask, Index /*count*/, Index found, Index* out) const override {
+    for (Index i = 0, next = 0; next < found; next += mask[i++]) out[next] = i;
+  }
+
+  void gather_along(int element_size, const Slab& source, const Slab& index, Extents extents,
+                    void* out) const override {
+    visit_size(element_size, [&]<class T>() { gather_elements(source, index, extents, static_cast<T*>(out)); });
+  }
+
+  void put_along(int element_size, const void* values, const Slab& index, Extents extents, Index slots,
+                 void* out) const override {
+    visit_size(element_size, [&]<class T>() {
+      put_elements(static_cast<const T*>(values), index, extents, slots, static_cast<T*>(out));
+    });
+  }
+
+  void scatter_along(DType dtype, const void* values, const Slab& index, Extents extents, Index slots,
+                     void* out) const override {
+    visit_float(dtype, [&]<class T>() {
+      scatter_elements(static_cast<const T*>(values), index, extents, slots, static_cast<T*>(out));
     });
   }
 

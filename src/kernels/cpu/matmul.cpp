@@ -1,107 +1,169 @@
 #include "kernels/matmul.hpp"
 
-#include <cblas.h>
-#include <dnnl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <string_view>
-#include <vector>
+#include <utility>
 
-#include "base/fail.hpp"
+#include "base/shapes.hpp"
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/libraries.hpp"
 #include "kernels/cpu/parallel.hpp"
-#include "kernels/dispatch.hpp"
+#include "kernels/cpu/simd/instruction_set.hpp"
 
-namespace weft::kernels::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/matmul.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/small_products-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-// oneDNN frees its kernels at exit, before the destructors of older globals run. The variables of the thread that
-// loaded Weft go earlier still, and from then on OpenBLAS takes all products.
-std::atomic<bool> is_exiting = false;
-struct ExitWatch {
-  ExitWatch() = default;
-  ExitWatch(const ExitWatch&) = delete;
-  ExitWatch& operator=(const ExitWatch&) = delete;
-  ~ExitWatch() { is_exiting = is_exiting || syscall(SYS_gettid) == getpid(); }
-};
-[[maybe_unused]] const bool watches_for_exit = [] {
-  thread_local const ExitWatch watch;
-  return true;
-}();
+constexpr Index multiplies_per_work = 16;
 
-void multiply_by_onednn(const Product& p, const float* left, const float* right, float* out) {
-  const dnnl_status_t status =
-      dnnl_sgemm(p.left.transposed ? 'T' : 'N', p.right.transposed ? 'T' : 'N', p.rows, p.columns, p.depth, 1, left,
-                 p.left.row_stride, right, p.right.row_stride, 0, out, p.columns);
-  if (status == dnnl_out_of_memory) fail<OutOfMemory>("matmul: oneDNN is out of memory");
-  if (status != dnnl_success) fail<DeviceError>("matmul: oneDNN failed with status {}", static_cast<int>(status));
+template <class T>
+Tile<const T> matrix_at(const Matrices& all, Index item) {
+  const T* data = static_cast<const T*>(all.data) + item * all.batch_stride;
+  return all.transposed ? Tile<const T>{data, 1, all.row_stride} : Tile<const T>{data, all.row_stride, 1};
 }
 
-template <auto gemm, class T>
-void multiply_by_openblas(const Product& p, const T* left, const T* right, T* out) {
-  const auto form = [](const Matrices& matrices) { return matrices.transposed ? CblasTrans : CblasNoTrans; };
-  const auto size = [](Index value) { return static_cast<int>(value); };
-  gemm(CblasRowMajor, form(p.left), form(p.right), size(p.rows), size(p.columns), size(p.depth), 1, left,
-       size(p.left.row_stride), right, size(p.right.row_stride), 0, out, size(p.columns));
+// Calls body(item, first row, rows) in parallel on blocks of rows, with a body from make_body() for each range of them.
+template <class MakeBody>
+void for_each_block(const Product& p, Index block, const MakeBody& make_body) {
+  const Index blocks = ceil_div(p.rows, block), rows = std::min(block, p.rows);
+  const Index work = 16 + rows * (p.depth + p.columns) + rows * p.depth * p.columns / multiplies_per_work;
+  parallel_for(p.batch * blocks, work, [&](Index begin, Index end) HWY_ATTR {
+    auto body = make_body();
+    Index item = begin / blocks, top = begin % blocks * block;
+    for (Index task = begin; task < end; ++task) {
+      body(item, top, std::min(block, p.rows - top));
+      if ((top += block) < p.rows) continue;
+      top = 0;
+      ++item;
+    }
+  });
 }
 
-// With AVX2, oneDNN may walk down an operand's columns in place. Rows that are whole KiB apart then evict each other
-// from the cache, which halves its speed. OpenBLAS always packs them first, which pays unless the result is thin.
-bool suits_openblas(const Product& p) {
-  static const bool has_avx2_kernels = [](std::string_view core) {
-    return core == "Zen" || core == "Haswell";
-  }(openblas_get_corename());
-  const auto collides = [](const Matrices& matrices) { return matrices.row_stride * sizeof(float) % 1024 == 0; };
-  return has_avx2_kernels && std::min(p.rows, p.columns) >= 64 &&
-         ((p.left.transposed && collides(p.left)) || (!p.right.transposed && collides(p.right)));
-}
+// Multiplies blocks of rows. It keeps the last right side that it had to transpose.
+template <class T>
+class BlockMultiplier {
+ public:
+  BlockMultiplier(const Product& product, T* out)
+      : p_(product),
+        out_(out),
+        packed_(backend().pool, p_.right.transposed && p_.columns > 1 ? p_.depth * p_.columns : 0) {}
 
-// With a vector on either side, oneDNN keeps one running float32 sum for each result, which stops growing at 2^24.
-void multiply_one(const Product& p, const float* left, const float* right, float* out) {
-  constexpr Index stretch = 4096;
-  if (is_exiting || suits_openblas(p)) return multiply_by_openblas<cblas_sgemm>(p, left, right, out);
-  if (p.depth <= stretch || (p.rows > 1 && p.columns > 1)) return multiply_by_onednn(p, left, right, out);
-  std::vector<double> totals(p.rows * p.columns);
-  Product part = p;
-  for (Index first = 0; first < p.depth; first += stretch) {
-    part.depth = std::min(stretch, p.depth - first);
-    multiply_by_onednn(part, left + first * (p.left.transposed ? p.left.row_stride : 1),
-                       right + first * (p.right.transposed ? 1 : p.right.row_stride), out);
-    std::transform(totals.begin(), totals.end(), out, totals.begin(), std::plus<>());
+  HWY_INLINE void operator()(Index item, Index top, Index rows) {
+    Tile<const T> left = matrix_at<T>(p_.left, item), right = matrix_at<T>(p_.right, item);
+    left.data += top * left.row_stride;
+    if (packed_.data() != nullptr) {
+      if (std::exchange(source_, right.data) != right.data)
+        copy_tile(sizeof(T), {packed_.data(), p_.columns, 1}, {right.data, 1, right.column_stride}, p_.depth,
+                  p_.columns);
+      right = {packed_.data(), p_.columns, 1};
+    }
+    multiply_small<T>({rows, p_.depth, p_.columns, left, right.data, right.row_stride,
+                       out_ + (item * p_.rows + top) * p_.columns, p_.columns});
   }
-  std::copy(totals.begin(), totals.end(), out);
+
+ private:
+  const Product& p_;
+  T* out_;
+  Scratch<T> packed_;
+  const T* source_ = nullptr;
+};
+
+// For operands that are both dense along the depth. The lanes run along it, since one side has few vectors.
+template <class T>
+void multiply_by_dots(Product p, T* out) {
+  const Index size = p.rows * p.columns;
+  Index row_step = p.columns, column_step = 1;
+  if (p.rows < p.columns) {
+    p = {p.batch, p.columns, p.depth, p.rows, p.right, p.left};
+    std::swap(row_step, column_step);
+  }
+  const auto multiply = [&](Index item, Index top, Index rows) HWY_ATTR {
+    const T* left = matrix_at<T>(p.left, item).data + top * p.left.row_stride;
+    for (Index column = 0; column < p.columns; ++column) {
+      dot_rows<4>(rows, p.depth, left, p.left.row_stride,
+                  matrix_at<T>(p.right, item).data + column * p.right.row_stride,
+                  out + item * size + top * row_step + column * column_step, row_step);
+    }
+  };
+  for_each_block(p, 8, [&] { return multiply; });
 }
 
-void multiply_one(const Product& p, const double* left, const double* right, double* out) {
-  multiply_by_openblas<cblas_dgemm>(p, left, right, out);
+template <class T>
+void multiply_all(const Product& p, T* out);
+
+// A small result of a long depth is a batch of products over stretches of it, which are then added up in double. That
+// gives the threads work, and keeps a float32 sum from stalling at 2^24.
+template <class T>
+void multiply_in_stretches(const Product& p, Index item, Index stretch, T* out) {
+  const Index size = p.rows * p.columns, whole = p.depth / stretch, parts = ceil_div(p.depth, stretch);
+  const Tile<const T> left = matrix_at<T>(p.left, item), right = matrix_at<T>(p.right, item);
+  const auto from = [&](Index first, Index count, Index depth) {
+    const Index of_left = stretch * left.column_stride, of_right = stretch * right.row_stride;
+    return Product{count,
+                   p.rows,
+                   depth,
+                   p.columns,
+                   {left.data + first * of_left, p.left.transposed, p.left.row_stride, of_left},
+                   {right.data + first * of_right, p.right.transposed, p.right.row_stride, of_right}};
+  };
+  const Scratch<T> partials(backend().pool, parts * size);
+  multiply_all(from(0, whole, stretch), partials.data());
+  if (whole < parts) multiply_all(from(whole, 1, p.depth % stretch), partials.data() + whole * size);
+  backend().reductions.sum({}, dtype_of<T>(), {1, parts, size}, partials.data(), dtype_of<T>(), out + item * size);
+}
+
+template <class T>
+void multiply_all(const Product& p, T* out) {
+  constexpr Index cached = (Index{256} << 10) / sizeof(T), stretch = 512, large = Index{1} << 22, call_work = 256;
+  const Index size = p.rows * p.columns, thin = std::min(p.rows, p.columns);
+  const auto for_each_item = [&](const auto& multiply) {
+    const auto multiply_range = [&](Index begin, Index end) {
+      for (Index item = begin; item < end; ++item) multiply(item);
+    };
+    // A large product spreads over the threads itself. Small ones are spread by the batch.
+    if (size >= large / p.depth) return multiply_range(0, p.batch);
+    parallel_for(p.batch, call_work + size * p.depth / multiplies_per_work, multiply_range);
+  };
+  const bool is_dots = matrix_at<T>(p.left, 0).column_stride == 1 && matrix_at<T>(p.right, 0).row_stride == 1 &&
+                       p.depth >= Wide<T>::lanes && (thin <= 2 || (thin <= 16 && p.depth >= 16 * thin));
+  const Index depth_limit = thin == 1 || is_dots ? 8 * stretch : stretch;
+  if (p.depth > depth_limit && (thin == 1 || size <= 128 * 128))
+    return for_each_item([&](Index item) { multiply_in_stretches(p, item, depth_limit, out); });
+  if (is_dots) return multiply_by_dots(p, out);
+  if (p.columns == 1 && p.rows > 4 && p.left.transposed) {  // as its transpose, whose rows fill the lanes
+    const Matrices row{p.right.data, !p.right.transposed, p.right.row_stride, p.right.batch_stride};
+    return multiply_all(
+        {p.batch, 1, p.depth, p.rows, row, {p.left.data, false, p.left.row_stride, p.left.batch_stride}}, out);
+  }
+  if (p.depth <= stretch && p.depth * p.columns <= cached)
+    return for_each_block(p, 8 * block_rows, [&] { return BlockMultiplier<T>(p, out); });
+  for_each_item([&](Index item) {
+    multiply_by_library(p, matrix_at<T>(p.left, item).data, matrix_at<T>(p.right, item).data, out + item * size);
+  });
 }
 
 class Matmul final : public MatmulKernels {
  public:
   void multiply(DType dtype, const Product& product, void* out) const override {
-    visit_float(dtype, [&]<class T>() {
-      const auto multiply_range = [&](Index begin, Index end) {
-        const LibraryThreads threads;
-        for (Index i = begin; i < end; ++i) {
-          multiply_one(product, static_cast<const T*>(product.left.data) + i * product.left.batch_stride,
-                       static_cast<const T*>(product.right.data) + i * product.right.batch_stride,
-                       static_cast<T*>(out) + i * product.rows * product.columns);
-        }
-      };
-      // The libraries spread a large product over the threads themselves. Small ones are spread by the batch.
-      constexpr Index large = Index{1} << 22, multiplies_per_work = 8, call_work = 256;
-      const Index cells = product.rows * product.columns;
-      if (cells >= large / product.depth) return multiply_range(0, product.batch);
-      parallel_for(product.batch, call_work + cells * product.depth / multiplies_per_work, multiply_range);
-    });
+    visit_float(dtype, [&]<class T>() { multiply_all(product, static_cast<T*>(out)); });
   }
 };
 
-}  // namespace
+const MatmulKernels* make() { return new Matmul; }
 
-const MatmulKernels* make_matmul() { return new Matmul; }
+}  // namespace
+}  // namespace weft::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::kernels::cpu {
+
+const MatmulKernels* make_matmul() { return WEFT_WIDEST(make)(); }
 
 }  // namespace weft::kernels::cpu
+#endif

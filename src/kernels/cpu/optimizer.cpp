@@ -1,8 +1,8 @@
 #include "kernels/optimizer.hpp"
 
 #include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/cpu/simd/instruction_set.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/optimizer.cpp"

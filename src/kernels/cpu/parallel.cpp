@@ -6,6 +6,7 @@
 #include <sys/single_threaded.h>
 #endif
 
+#include <array>
 #include <atomic>
 #include <exception>
 #include <mutex>
@@ -44,11 +45,11 @@ template <class Work>
 void run_on_threads(int threads, const Work& work) {
   if constexpr (uses_openmp) {
 #pragma omp parallel num_threads(threads)
-    work();
+    work(omp_get_thread_num());
   } else {
     std::vector<std::jthread> helpers;
-    while (std::ssize(helpers) + 1 < threads) helpers.emplace_back(work);
-    work();
+    while (std::ssize(helpers) + 1 < threads) helpers.emplace_back(work, static_cast<int>(helpers.size()) + 1);
+    work(0);
   }
 }
 
@@ -80,14 +81,30 @@ void run_in_parallel(Index count, Index grain, const std::function<void(Index, I
   const Index ranges = std::min(count / grain, threads * ranges_per_thread);
   if (threads == 1 || ranges <= 1) return body(0, count);
 
-  const Index length = ceil_div(count, ranges);
-  std::atomic<Index> next = 0;
+  // Ranges of many small items start on cache lines.
+  const Index step = grain >= 1024 ? 64 : 1, length = ceil_div(count, ranges * step) * step;
+  // A thread starts on the same share at every op, which it then finds in its own cache, and goes on to help the
+  // others.
+  struct alignas(64) Share {
+    std::atomic<Index> next;
+    Index end;
+  };
+  std::array<Share, 64> shares;
+  const Index used = std::min<Index>(threads, shares.size()), whole = ceil_div(count, length);
+  for (Index i = 0; i < used; ++i) {
+    shares[i].next.store(whole * i / used * length, std::memory_order_relaxed);
+    shares[i].end = std::min(whole * (i + 1) / used * length, count);
+  }
   std::exception_ptr error;
   std::once_flag first_error;
-  run_on_threads(threads, [&] {
+  run_on_threads(threads, [&](int thread) {
     const NoTraps on_this_thread;
     try {
-      for (Index begin = 0; (begin = next.fetch_add(length)) < count;) body(begin, std::min(begin + length, count));
+      for (Index turn = 0; turn < used; ++turn) {
+        Share& share = shares[(thread + turn) % used];
+        for (Index begin = 0; share.next < share.end && (begin = share.next.fetch_add(length)) < share.end;)
+          body(begin, std::min(begin + length, count));
+      }
     } catch (...) {
       std::call_once(first_error, [&] { error = std::current_exception(); });
     }

@@ -6,14 +6,14 @@
 
 #include "base/shapes.hpp"
 #include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/cpu/simd/instruction_set.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/random.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/philox-inl.hpp"
+#include "kernels/cpu/simd/philox-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
@@ -21,13 +21,13 @@ namespace {
 
 // Calls use(words, first, count) with the random words of each batch, at `per_block` elements a block.
 template <class Use>
-void for_each_batch(RandomKey key, Index count, Index per_block, const Use& use) {
+void for_each_batch(RandomKey key, Index first_block, Index count, Index per_block, const Use& use) {
   const Index length = RandomBatch::capacity * per_block;
   parallel_for(ceil_div(count, length), 4 * length, [&](Index begin, Index end) {
     RandomBatch batch;
     for (Index first = begin * length; first < end * length; first += length) {
       const Index elements = std::min(length, count - first);
-      std::iota(batch.blocks.begin(), batch.blocks.end(), first / per_block);
+      std::iota(batch.blocks.begin(), batch.blocks.end(), first_block + first / per_block);
       batch.draw(key, ceil_div(elements, per_block));
       use(batch.words.data(), first, elements);
     }
@@ -36,7 +36,7 @@ void for_each_batch(RandomKey key, Index count, Index per_block, const Use& use)
 
 template <class T, class Distribution>
 void draw(const Distribution& distribution, RandomKey key, Index count, T* out) {
-  for_each_batch(key, count, per_block<T>, [&](const std::uint32_t* words, Index first, Index length) {
+  for_each_batch(key, 0, count, per_block<T>, [&](const std::uint32_t* words, Index first, Index length) {
     std::array<T, RandomBatch::capacity * per_block<T>> values;
     for (Index i = 0; i < length; i += per_block<T>, words += RandomBatch::block_words) {
       distribution({{words[0], words[1], words[2], words[3]}}, &values[i]);
@@ -65,9 +65,10 @@ class Random final : public RandomKernels {
     draw(range, key, count, out);
   }
 
-  void dropout(DType dtype, const DropoutMask& mask, Index count, const void* in, void* out) const override {
+  void dropout(DType dtype, const DropoutMask& mask, Index first_block, Index count, const void* in,
+               void* out) const override {
     visit_float(dtype, [&]<class T>() {
-      for_each_batch(mask.key, count, RandomBatch::block_words,
+      for_each_batch(mask.key, first_block, count, RandomBatch::block_words,
                      [&](const std::uint32_t* words, Index first, Index length) {
                        drop(mask, words, length, static_cast<const T*>(in) + first, static_cast<T*>(out) + first);
                      });

@@ -7,14 +7,15 @@
 #include "base/shapes.hpp"
 #include "kernels/cpu/accumulate.hpp"
 #include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/instruction_set.hpp"
-#include "kernels/cpu/parallel.hpp"
+#include "kernels/cpu/lines.hpp"
+#include "kernels/cpu/simd/instruction_set.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/reductions.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/pack-inl.hpp"
+#include "kernels/cpu/prod-inl.hpp"
+#include "kernels/cpu/softmax-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
@@ -24,29 +25,57 @@ namespace {
 template <class F, class T>
 using Partial = std::conditional_t<std::is_same_v<T, double>, double, Total<F, T>>;
 
-// Calls body(outer, first column, width) for each tile of each outer position.
-template <class Body>
-void for_each_tile(Extents extents, const Body& body) {
-  const Index tiles = ceil_div(extents.inner, tile_width);
-  parallel_for(extents.outer * tiles, extents.length * std::min(extents.inner, tile_width),
-               [&](Index begin, Index end) {
-                 for (Index task = begin; task < end; ++task) {
-                   const Index outer = tiles == 1 ? task : task / tiles;
-                   const Index column = (task - outer * tiles) * tile_width;
-                   body(outer, column, std::min(tile_width, extents.inner - column));
-                 }
-               });
+template <class F, class T, class Lift = std::identity>
+HWY_INLINE Partial<F, T> reduce_row(const T* in, Index length, Lift lift = {}) {
+  if constexpr (std::is_integral_v<T>) {
+    Partial<F, T> total = std::is_same_v<F, fn::Add> ? 0 : in[0];
+    for (Index i = 0; i < length; ++i) total = F::template apply<Partial<F, T>>(total, in[i]);
+    return total;
+  } else if constexpr (std::is_same_v<F, fn::Add>) {
+    using P = Wide<double>;
+    const auto term = [&](Index i, Index count) HWY_ATTR { return P(lift(load_widened(in + i, count))); };
+    P a = 0, b = 0, c = 0, d = 0;
+    Index i = 0;
+    for (; i + 4 * P::lanes <= length; i += 4 * P::lanes) {
+      a = a + term(i, P::lanes);
+      b = b + term(i + P::lanes, P::lanes);
+      c = c + term(i + 2 * P::lanes, P::lanes);
+      d = d + term(i + 3 * P::lanes, P::lanes);
+    }
+    for (; i < length; i += P::lanes) a = a + term(i, length - i);
+    return ((a + b) + (c + d)).sum();
+  } else {
+    using P = Wide<T>;
+    constexpr T sign = std::is_same_v<F, fn::Maximum> ? 1 : -1;
+    P peaks = -infinity<T>;
+    auto nans = is_nan(peaks).mask;
+    for (Index i = 0; i < length; i += P::lanes) {
+      const P values = sign * P::load(in + i, length - i, in[0]);
+      peaks = larger(peaks, values);
+      nans = hn::Or(nans, is_nan(values).mask);
+    }
+    return hn::AllFalse(typename P::Tag(), nans) ? sign * peaks.max() : std::numeric_limits<T>::quiet_NaN();
+  }
 }
 
 // Reduces `rows` rows, `stride` apart, of `width` columns. Elements go through `lift`, and totals through `finish`.
 template <class F, class T, class Out, class Lift, class Finish>
 void reduce_columns(const T* in, Index rows, Index stride, Index width, Out* out, Lift lift, Finish finish) {
+  if (stride == 1) return static_cast<void>(*out = static_cast<Out>(finish(reduce_row<F>(in, rows, lift))));
   std::array<Partial<F, T>, tile_width> totals;
   // Narrow rows without gaps are read several at a time, as if they were one wide row.
   constexpr Index wide = 64;
   const Index fold = width == stride && width < wide && rows * width >= 2 * wide ? wide / width : 1;
   for (Index i = 0; i < fold * width; ++i) totals[i] = lift(in[i]);
   Index row = fold;
+  for (const Index step = fold * stride, count = fold * width; row + 4 * fold <= rows; row += 4 * fold) {
+    const T* from = in + row * stride;
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) {
+      const auto term = [&](Index k) -> Partial<F, T> { return lift(from[k * step + i]); };
+      totals[i] = F::apply(totals[i], F::apply(F::apply(term(0), term(1)), F::apply(term(2), term(3))));
+    }
+  }
   for (; row + fold <= rows; row += fold) accumulate<F>(totals.data(), in + row * stride, fold * width, 1, lift);
   accumulate<F>(totals.data(), in + row * stride, (rows - row) * width, 1, lift);
   for (Index i = 1; i < fold; ++i) accumulate<F>(totals.data(), totals.data() + i * width, width);
@@ -59,27 +88,41 @@ void reduce_axis(Extents extents, const T* in, Out* out, Lift lift = {}, Finish 
   const Index length = extents.length, inner = extents.inner;
   const Index part_length = std::max<Index>(min_parallel_work / inner, 256);
   const Index parts = ceil_div(length, part_length);
+  if (parts == 1 && has_long_rows(extents)) {
+    return parallel_for(extents.outer, length, [=](Index begin, Index end) HWY_ATTR {
+      for (Index row = begin; row < end; ++row)
+        out[row] = static_cast<Out>(finish(reduce_row<F>(in + row * length, length, lift)));
+    });
+  }
   if (parts == 1) {
-    return for_each_tile(extents, [&](Index outer, Index column, Index width) {
-      reduce_columns<F>(in + outer * length * inner + column, length, inner, width, out + outer * inner + column, lift,
-                        finish);
+    return for_each_group(extents, 1, tile_width, [&](const Lines& lines) {
+      Lines::Buffer<T> buffer;
+      const Columns<const T> columns = lines.read(in, buffer);
+      reduce_columns<F>(columns.data, length, columns.stride, lines.width(), out + lines.first(), lift, finish);
     });
   }
   const Scratch<Partial<F, T>> partials(backend().pool, extents.outer * parts * inner);
-  for_each_tile({extents.outer * parts, part_length, inner}, [&](Index part, Index column, Index width) {
-    const Index first = part % parts * part_length;
-    reduce_columns<F>(in + (part / parts * length + first) * inner + column, std::min(part_length, length - first),
-                      inner, width, partials.data() + part * inner + column, lift, std::identity());
+  for_each_group({extents.outer * parts, part_length, inner}, 1, tile_width, [&](const Lines& lines) {
+    const Index part = lines.first() / inner, first = part % parts * part_length;
+    reduce_columns<F>(in + (part / parts * length + first) * inner + lines.first() % inner,
+                      std::min(part_length, length - first), inner, lines.width(), partials.data() + lines.first(),
+                      lift, std::identity());
   });
   reduce_axis<F>({extents.outer, parts, inner}, partials.data(), out, std::identity(), finish);
 }
 
-template <bool squares>
+// A float needs no scaling.
+template <bool squares, class T>
 struct ScaledTerm {
   double factor;
 
-  double operator()(float x) const { return squares ? double{x} * x : x; }  // a float needs no scaling
-  double operator()(double x) const { return squares ? (x * factor) * (x * factor) : x * factor; }
+  template <class Widened>
+  HWY_INLINE Widened of(Widened x) const {
+    if constexpr (std::is_same_v<T, double>) x = x * factor;
+    return squares ? x * x : x;
+  }
+  double operator()(double x) const { return of(x); }
+  HWY_INLINE Wide<double> operator()(Wide<double> x) const { return of(x); }
 };
 
 struct ScaledTotal {
@@ -93,8 +136,8 @@ template <class T, class Out>
 void add_up(Summation summation, double factor, Extents extents, const T* in, Out* out) {
   const ScaledTotal finish{summation, factor};
   if (summation.terms == Summation::Of::values)
-    return reduce_axis<fn::Add>(extents, in, out, ScaledTerm<false>{factor}, finish);
-  reduce_axis<fn::Add>(extents, in, out, ScaledTerm<true>{factor}, finish);
+    return reduce_axis<fn::Add>(extents, in, out, ScaledTerm<false, T>{factor}, finish);
+  reduce_axis<fn::Add>(extents, in, out, ScaledTerm<true, T>{factor}, finish);
 }
 
 // Computes again, at another scale, those results that may have left the range of a double on the way.
@@ -111,68 +154,74 @@ void mend_sums(Summation summation, Extents extents, const double* in, double* o
   }
 }
 
-template <class T>
-void locate_extreme(bool largest, Extents extents, const T* in, Index* out) {
-  for_each_tile(extents, [&](Index outer, Index column, Index width) {
-    const T* row = in + outer * extents.length * extents.inner + column;
-    Index* positions = out + outer * extents.inner + column;
+// The position of the first NaN, or else of the first element that equals the row's extreme.
+template <class F, class T>
+Index locate_in_row(const T* row, Index length) {
+  using P = Wide<T>;
+  const T extreme = reduce_row<F>(row, length);
+  if constexpr (std::is_floating_point_v<T>) {
+    for (Index i = 0;; i += P::lanes) {
+      const P values = P::load(row + i, length - i);
+      const Index lane = hn::FindFirstTrue(typename P::Tag(), hn::Or((values == extreme).mask, is_nan(values).mask));
+      if (lane >= 0) return i + lane;
+    }
+  }
+  return std::find(row, row + length, extreme) - row;
+}
+
+template <class F, class T>
+void locate_extremes(Extents extents, const T* in, Index* out) {
+  for_each_group(extents, 2, tile_width, [&](const Lines& lines) HWY_ATTR {
+    Lines::Buffer<T> buffer;
+    const Columns<const T> columns = lines.read(in, buffer);
+    Index* __restrict positions = out + lines.first();
+    if (columns.stride == 1) return static_cast<void>(*positions = locate_in_row<F>(columns.data, extents.length));
+    const Index width = lines.width();
     std::array<T, tile_width> best;
-    std::copy_n(row, width, best.begin());
+    std::copy_n(columns[0], width, best.begin());
     std::fill_n(positions, width, 0);
     for (Index position = 1; position < extents.length; ++position) {
-      row += extents.inner;
+      const T* row = columns[position];
+#pragma omp simd
       for (Index i = 0; i < width; ++i) {
-        const bool beats = (largest ? row[i] > best[i] : row[i] < best[i]) || fn::is_nan(row[i]);
-        if (!beats || fn::is_nan(best[i])) continue;
-        best[i] = row[i];
-        positions[i] = position;
+        const T before = best[i], extreme = F::apply(before, row[i]);
+        positions[i] = extreme == before || fn::is_nan(before) ? positions[i] : position;
+        best[i] = extreme;
       }
     }
   });
 }
 
 template <class T>
-void running_sums(Extents extents, const T* in, T* out) {
-  for_each_tile(extents, [&](Index outer, Index column, Index width) {
-    std::array<Total<fn::Add, T>, tile_width> totals;
-    std::fill_n(totals.begin(), width, 0);
-    for (Index position = 0; position < extents.length; ++position) {
-      const Index at = (outer * extents.length + position) * extents.inner + column;
-      accumulate<fn::Add>(totals.data(), in + at, width);
-      for (Index i = 0; i < width; ++i) out[at + i] = static_cast<T>(totals[i]);
-    }
-  });
+HWY_NOINLINE void running_sums_of_rows(const T* in, Index rows, Index length, T* out) {
+  for (Index first = 0; first < rows * length; first += length) {
+    SumOf<T> total = 0;
+#pragma GCC unroll 4
+    for (Index i = first; i < first + length; ++i) out[i] = static_cast<T>(total = total + in[i]);
+  }
 }
 
 template <class T>
-void softmax_row(Softmax form, const T* in, Index length, T* out) {
-  using P = Wide<T>;
-  P peaks = -infinity<T>;
-  for (Index i = 0; i < length; i += P::lanes) peaks = larger(peaks, P::load(in + i, length - i, -infinity<T>));
-  const T peak = peaks.max();
-  const T shift = peak == -infinity<T> || (peak == infinity<T> && form == Softmax::logsumexp) ? 0 : peak;
-
-  constexpr Index stretch = 1024;  // what is added up in T before it goes into the double
-  double total = 0;
-  for (Index first = 0; first < length; first += stretch) {
-    P sums = 0;
-    for (Index i = first; i < std::min(first + stretch, length); i += P::lanes) {
-      const P powers = exp(P::load(in + i, length - i, -infinity<T>) - shift);
-      if (form == Softmax::softmax) powers.store(out + i, length - i);
-      sums = sums + powers;
-    }
-    total += sums.sum();
+void running_sums(Extents extents, const T* in, T* out) {
+  const Index length = extents.length;
+  if (extents.inner == 1) {
+    return parallel_for(extents.outer, 2 * length, [&](Index begin, Index end) {
+      running_sums_of_rows(in + begin * length, end - begin, length, out + begin * length);
+    });
   }
-
-  if (form == Softmax::logsumexp) {
-    *out = static_cast<T>(shift + std::log(total));
-  } else if (form == Softmax::softmax) {
-    const auto divisor = static_cast<T>(total == 0 ? 1 : total);
-    for (Index i = 0; i < length; ++i) out[i] /= divisor;
-  } else {
-    const auto log_total = static_cast<T>(total == 0 ? 0 : std::log(total));
-    for (Index i = 0; i < length; ++i) out[i] = (in[i] - shift) - log_total;
-  }
+  for_each_group(extents, 2, tile_width, [&](const Lines& lines) {
+    Lines::Buffer<T> read, written;
+    const Columns<const T> from = lines.read(in, read);
+    const Index width = lines.width();
+    std::array<SumOf<T>, tile_width> totals;
+    std::fill_n(totals.begin(), width, 0);
+    lines.write(out, written, [&](Columns<T> to) {
+      for (Index k = 0; k < length; ++k) {
+#pragma omp simd
+        for (Index i = 0; i < width; ++i) to[k][i] = static_cast<T>(totals[i] = totals[i] + from[k][i]);
+      }
+    });
+  });
 }
 
 class Reductions final : public ReductionKernels {
@@ -196,23 +245,31 @@ class Reductions final : public ReductionKernels {
     });
   }
 
+  void product(Extents extents, const float* in, double* out) const override { multiply_lines(extents, in, out); }
+
   void locate(Reduction extreme, DType dtype, Extents extents, const void* in, Index* out) const override {
-    visit_any(dtype,
-              [&]<class T>() { locate_extreme(extreme == Reduction::max, extents, static_cast<const T*>(in), out); });
+    visit_any(dtype, [&]<class T>() {
+      const auto kernel = extreme == Reduction::max ? locate_extremes<fn::Maximum, T> : locate_extremes<fn::Minimum, T>;
+      kernel(extents, static_cast<const T*>(in), out);
+    });
   }
 
   void cumsum(DType dtype, Extents extents, const void* in, void* out) const override {
     visit_wide(dtype, [&]<class T>() { running_sums(extents, static_cast<const T*>(in), static_cast<T*>(out)); });
   }
 
-  void softmax(Softmax form, DType dtype, Index rows, Index length, const void* in, void* out) const override {
-    const Index out_length = form == Softmax::logsumexp ? 1 : length;
+  void softmax(Softmax form, DType dtype, Extents extents, const void* in, void* out) const override {
     visit_float(dtype, [&]<class T>() {
-      parallel_for(rows, 4 * length, [&](Index begin, Index end) {
-        for (Index row = begin; row < end; ++row) {
-          softmax_row(form, static_cast<const T*>(in) + row * length, length, static_cast<T*>(out) + row * out_length);
-        }
-      });
+      const auto body = [form](auto... arguments) { softmax_lines(form, arguments...); };
+      walk_lines(extents, static_cast<T*>(out), form == Softmax::logsumexp, body, static_cast<const T*>(in));
+    });
+  }
+
+  void softmax_backward(Softmax form, DType dtype, Extents extents, const void* y, const void* d_y,
+                        void* d_in) const override {
+    visit_float(dtype, [&]<class T>() {
+      const auto body = [form](auto... arguments) { softmax_backward_lines(form, arguments...); };
+      walk_lines(extents, static_cast<T*>(d_in), false, body, static_cast<const T*>(y), static_cast<const T*>(d_y));
     });
   }
 };

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstring>
 #include <span>
+#include <type_traits>
 
 #include "kernels/operand.hpp"
 
@@ -21,10 +23,21 @@ void copy_run(T* to, Index to_stride, const T* from, Index from_stride, Index co
   }
 }
 
-// Calls run(offsets, count) for each stretch of the last axis within the elements from `begin` to `end`.
+// A strided matrix.
+template <class T>
+struct Tile {
+  T* data;
+  Index row_stride, column_stride;
+};
+
+// Short rows, broadcasts and transposes each run at about the speed of a plain copy.
+void copy_tile(int element_size, Tile<void> to, Tile<const void> from, Index rows, Index columns);
+
+// Calls run(offsets, rows, columns) on tiles of the last two axes that cover the elements from `begin` to `end`.
 template <std::size_t N, class Run>
-void for_each_run(const Loops<N>& loops, Index begin, Index end, const Run& run) {
+void for_each_tile(const Loops<N>& loops, Index begin, Index end, const Run& run) {
   const int last = loops.rank - 1;
+  const Index width = loops.extents[last];
   std::array<Index, max_rank> position = {};
   std::array<Index, N> offsets = {};
   const auto advance = [&](int axis, Index steps) {
@@ -37,15 +50,32 @@ void for_each_run(const Loops<N>& loops, Index begin, Index end, const Run& run)
     rest /= loops.extents[axis];
   }
   while (begin < end) {
-    const Index count = std::min(loops.extents[last] - position[last], end - begin);
-    run(offsets, count);
-    begin += count;
-    advance(last, count);
-    for (int axis = last; axis > 0 && position[axis] == loops.extents[axis]; --axis) {
+    const bool has_whole_rows = last > 0 && position[last] == 0 && end - begin >= width;
+    const Index rows =
+        has_whole_rows ? std::min(loops.extents[last - 1] - position[last - 1], (end - begin) / width) : 1;
+    const Index columns = std::min(width - position[last], end - begin);
+    run(offsets, rows, columns);
+    begin += rows * columns;
+    int axis = has_whole_rows ? last - 1 : last;
+    for (advance(axis, has_whole_rows ? rows : columns); axis > 0 && position[axis] == loops.extents[axis]; --axis) {
       advance(axis, -loops.extents[axis]);
       advance(axis - 1, 1);
     }
   }
+}
+
+// One operand's tile at an offset from for_each_tile.
+template <class T, std::size_t N>
+Tile<T> tile_at(T* data, int element_size, Index offset, const Loops<N>& loops, std::size_t operand) {
+  using Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>;
+  const Index* last = loops.strides[operand] + loops.rank - 1;
+  return {static_cast<Byte*>(data) + offset * element_size, loops.rank > 1 ? last[-1] : 0, *last};
+}
+
+// Calls visitor.operator()<value>() and returns true, if the value is one of these.
+template <int... values, class Visitor>
+[[gnu::always_inline]] inline bool visit_among(Index value, const Visitor& visitor) {
+  return ((value == values && (visitor.template operator()<values>(), true)) || ...);
 }
 
 // Asks for the start of a row that will soon be read. The hardware follows on from there. Unless it must inline
@@ -57,12 +87,20 @@ void for_each_run(const Loops<N>& loops, Index begin, Index end, const Run& run)
   }
 }
 
-// Computes `count` elements from dense inputs.
-using Line = void (*)(const void* const* inputs, void* out, Index count);
+// Element i of a line's input is data[i & mask]. The mask is all ones, unless the input `may_repeat`: then it may also
+// be 0, with a SIMD register's worth of one element at `data`.
+struct LineBlock {
+  const void* data;
+  Index mask = -1;
+};
+
+// Computes `count` elements.
+using Line = void (*)(const LineBlock* inputs, void* out, Index count);
 
 struct LineInput {
   const Operand* operand;
   int element_size;
+  bool may_repeat = false;
 };
 
 // Runs `line` over a shape, in parallel. Inputs that are not dense are packed, a block at a time.

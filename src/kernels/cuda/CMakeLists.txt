@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(weft_cuda MODULE ${sources})
 target_link_libraries(weft_cuda PRIVATE weft weft_internals CUDA::cudart_static CUDA::cublas weft_dependency::cudnn)
 target_link_options(weft_cuda PRIVATE LINKER:--no-undefined)

@@ -13,9 +13,9 @@ const AttentionKernels& make_attention(Context& context, const ReductionKernels&
 const ConvolutionKernels& make_convolution(Context& context, const Cudnn& cudnn);
 const CopyKernels& make_copies(Context& context);
 const ElementwiseKernels& make_elementwise(Context& context);
-const IndexingKernels& make_indexing(Context& context, const CopyKernels& copies);
+const IndexingKernels& make_indexing(Context& context, const CopyKernels& copies, const ReductionKernels& reductions);
 const MatmulKernels& make_matmul(Context& context);
-const NormalizationKernels& make_normalization(Context& context);
+const NormalizationKernels& make_normalization(Context& context, const ReductionKernels& reductions);
 const OptimizerKernels& make_optimizer(Context& context);
 const RandomKernels& make_random(Context& context);
 const RecurrentKernels& make_recurrent(Context& context, const Cudnn& cudnn, const CopyKernels& copies);

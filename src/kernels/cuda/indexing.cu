@@ -52,6 +52,91 @@ struct Put {
   }
 };
 
+// A position in (outer, length, inner), and the slot that an index of those extents names there.
+struct AlongAxis {
+  struct Place {
+    Index outer, inner, slot;
+  };
+
+  Slab index;
+  Divisor length, inner;
+
+  __device__ Index slot_at(Index o, Index k, Index i) const {
+    return static_cast<const Index*>(
+        index.data)[o * index.outer_stride + k * index.axis_stride + i * index.inner_stride];
+  }
+  __device__ Place operator()(Index position) const {
+    const auto [row, i] = inner.divide(position);
+    const auto [o, k] = length.divide(row);
+    return {o, i, slot_at(o, k, i)};
+  }
+};
+
+template <class T>
+struct GatherAlong {
+  Slab source;
+  AlongAxis along;
+  Index count;
+  T* out;
+
+  __device__ void operator()() const {
+    for (const Index position : grid_stride(count)) {
+      const auto [o, i, slot] = along(position);
+      out[position] = static_cast<const T*>(
+          source.data)[o * source.outer_stride + slot * source.axis_stride + i * source.inner_stride];
+    }
+  }
+};
+
+// For a short index: each result looks through its line.
+template <class T>
+struct ScatterAlong {
+  const T* values;
+  AlongAxis along;
+  Divisor slots;
+  Index count;
+  T* out;
+
+  __device__ void operator()() const {
+    const Index length = along.length.value();
+    for (const Index position : grid_stride(count)) {
+      const auto [row, i] = along.inner.divide(position);
+      const auto [o, slot] = slots.divide(row);
+      SumOf<T> total = 0;
+      for (Index k = 0; k < length; ++k) {
+        if (along.slot_at(o, k, i) == slot) total = total + values[(o * length + k) * along.inner.value() + i];
+      }
+      out[position] = static_cast<T>(total);
+    }
+  }
+};
+
+struct FlattenIndex {
+  AlongAxis along;
+  Index slots, count;
+  Index* out;
+
+  __device__ void operator()() const {
+    for (const Index position : grid_stride(count)) {
+      const auto [o, i, slot] = along(position);
+      out[position] = (o * slots + slot) * along.inner.value() + i;
+    }
+  }
+};
+
+struct ListPositions {
+  const std::uint8_t* mask;
+  const Index* running_counts;
+  Index count;
+  Index* out;
+
+  __device__ void operator()() const {
+    for (const Index i : grid_stride(count)) {
+      if (mask[i] != 0) out[running_counts[i] - 1] = i;
+    }
+  }
+};
+
 // How many of the ascending values are below `limit`.
 __device__ Index count_below(const Index* values, Index count, Index limit) {
   Index low = 0;
@@ -106,6 +191,42 @@ struct KeyByRow {
       const auto [row, position] = length.divide(flat_positions[i]);
       keys[i] = row;
       positions[i] = position;
+    }
+  }
+};
+
+// For a few of each row's first keys: a team finds one after another, each as the least that follows the one before.
+template <class T>
+struct SelectFirst {
+  struct Entry {
+    Key key;
+    Index position;
+  };
+
+  Team team;
+  const T* values;
+  Index rows, length, kept;
+  bool descending;
+  Index* out;
+
+  __device__ static bool precedes(Entry a, Entry b) {
+    return a.key < b.key || (a.key == b.key && a.position < b.position);
+  }
+  __device__ static Entry combine(Entry a, Entry b) { return precedes(a, b) ? a : b; }
+
+  __device__ void operator()() const {
+    for (const Index row : team.items(rows)) {
+      Entry last = {0, -1};
+      for (Index rank = 0; rank < kept; ++rank) {
+        Entry least = {~Key{0}, length};
+#pragma unroll 1
+        for (const Index i : Steps{team.row(), length, team.rows()}) {
+          const Entry entry = {sort_key(values[row * length + i], descending), i};
+          if (precedes(last, entry)) least = combine(least, entry);
+        }
+        last = team.combine(least, *this);
+        if (team.row() == 0) out[row * kept + rank] = last.position;
+      }
     }
   }
 };
@@ -230,7 +351,8 @@ WordSize inner_word(int element_size, const Slab& slab, Extents extents, const v
 
 class Indexing final : public IndexingKernels {
  public:
-  Indexing(Context& context, const CopyKernels& copies) : context_(context), copies_(copies) {}
+  Indexing(Context& context, const CopyKernels& copies, const ReductionKernels& reductions)
+      : context_(context), copies_(copies), reductions_(reductions) {}
 
   void gather(int element_size, const Slab& source, const Index* index, Extents out_extents, void* out) const override {
     inner_word(element_size, source, out_extents, out).visit([&]<class Word>() {
@@ -261,20 +383,62 @@ class Indexing final : public IndexingKernels {
     launch(context_, grid_for(context_, slots + 1), FindOffsets{sorted.data(), count, slots, offsets});
   }
 
-  // All rows are sorted as one, and then parted again by a second stable sort.
-  void argsort(DType dtype, Index rows, Index length, bool descending, const void* in, Index* out) const override {
-    const Index count = rows * length;
-    const Grid grid = grid_for(context_, count);
-    const Scratch<Key> keys(context_.pool(), count), sorted(context_.pool(), count);
-    const Scratch<Index> positions(context_.pool(), count);
-    visit_any(dtype, [&]<class T>() {
-      launch(context_, grid,
-             KeyByValue<T>{static_cast<const T*>(in), count, descending, keys.data(), positions.data()});
+  void argsort(DType dtype, Index rows, Index length, Index kept, bool descending, const void* in,
+               Index* out) const override {
+    constexpr Index most_selected = 32, longest_selected = Index{1} << 16, usual_steps = 8;
+    if (kept <= most_selected && length <= longest_selected) {
+      const Team team(1, ceil_div(length, usual_steps), max_block_size);
+      return visit_any(dtype, [&]<class T>() {
+        launch(context_, team.grid<typename SelectFirst<T>::Entry>(context_, rows),
+               SelectFirst<T>{team, static_cast<const T*>(in), rows, length, kept, descending, out});
+      });
+    }
+    const Scratch<Index> all(context_.pool(), kept < length ? rows * length : 0);
+    sort_rows(dtype, rows, length, descending, in, kept < length ? all.data() : out);
+    if (kept < length) copies_.copy(sizeof(Index), {rows, kept}, {all.data(), {length, 1}}, out, {kept, 1});
+  }
+
+  void nonzero(const std::uint8_t* mask, Index count, Index /*found*/, Index* out) const override {
+    const Scratch<Index> counts(context_.pool(), count);
+    copies_.cast({count}, DType::boolean, {mask, {1}, true}, DType::int64, counts.data());
+    reductions_.cumsum(DType::int64, {1, count, 1}, counts.data(), counts.data());
+    launch(context_, grid_for(context_, count), ListPositions{mask, counts.data(), count, out});
+  }
+
+  void gather_along(int element_size, const Slab& source, const Slab& index, Extents extents,
+                    void* out) const override {
+    const Index count = extents.outer * extents.length * extents.inner;
+    const AlongAxis along{index, Divisor(extents.length), Divisor(extents.inner)};
+    visit_size(element_size, [&]<class T>() {
+      launch(context_, grid_for(context_, count), GatherAlong<T>{source, along, count, static_cast<T*>(out)});
     });
-    sort_pairs({keys.data(), sorted.data(), positions.data(), out, count, 8 * element_size(dtype)});
-    if (rows == 1) return;
-    launch(context_, grid, KeyByRow{out, count, Divisor(length), keys.data(), positions.data()});
-    sort_pairs({keys.data(), sorted.data(), positions.data(), out, count, bits_below(rows)});
+  }
+
+  void put_along(int element_size, const void* values, const Slab& index, Extents extents, Index slots,
+                 void* out) const override {
+    const Index lines = extents.outer * extents.inner, count = lines * extents.length;
+    const Scratch<Index> flat(context_.pool(), count);
+    launch(context_, grid_for(context_, count),
+           FlattenIndex{{index, Divisor(extents.length), Divisor(extents.inner)}, slots, count, flat.data()});
+    put(element_size, {values, count, 1, 1}, {1, count, 1}, flat.data(), lines * slots, out);
+  }
+
+  void scatter_along(DType dtype, const void* values, const Slab& index, Extents extents, Index slots,
+                     void* out) const override {
+    constexpr Index longest_searched = 64;
+    const Index lines = extents.outer * extents.inner, count = lines * extents.length, size = lines * slots;
+    const AlongAxis along{index, Divisor(extents.length), Divisor(extents.inner)};
+    if (extents.length <= longest_searched) {
+      return visit_float(dtype, [&]<class T>() {
+        launch(context_, grid_for(context_, size),
+               ScatterAlong<T>{static_cast<const T*>(values), along, Divisor(slots), size, static_cast<T*>(out)});
+      });
+    }
+    const Scratch<Index> flat(context_.pool(), count), order(context_.pool(), count),
+        offsets(context_.pool(), size + 1);
+    launch(context_, grid_for(context_, count), FlattenIndex{along, slots, count, flat.data()});
+    sort_index(flat.data(), count, size, offsets.data(), order.data());
+    scatter(Reduction::sum, dtype, {values, count, 1, 1}, {1, count, 1}, {size, offsets.data(), order.data()}, out);
   }
 
   void scatter(Reduction reduction, DType dtype, const Slab& source, Extents source_extents, const Segments& segments,
@@ -292,6 +456,22 @@ class Indexing final : public IndexingKernels {
  private:
   static int bits_below(Index limit) { return static_cast<int>(std::bit_width(static_cast<Key>(limit))); }
 
+  // All rows are sorted as one, and then parted again by a second stable sort.
+  void sort_rows(DType dtype, Index rows, Index length, bool descending, const void* in, Index* out) const {
+    const Index count = rows * length;
+    const Grid grid = grid_for(context_, count);
+    const Scratch<Key> keys(context_.pool(), count), sorted(context_.pool(), count);
+    const Scratch<Index> positions(context_.pool(), count);
+    visit_any(dtype, [&]<class T>() {
+      launch(context_, grid,
+             KeyByValue<T>{static_cast<const T*>(in), count, descending, keys.data(), positions.data()});
+    });
+    sort_pairs({keys.data(), sorted.data(), positions.data(), out, count, 8 * element_size(dtype)});
+    if (rows == 1) return;
+    launch(context_, grid, KeyByRow{out, count, Divisor(length), keys.data(), positions.data()});
+    sort_pairs({keys.data(), sorted.data(), positions.data(), out, count, bits_below(rows)});
+  }
+
   void sort_by_value(const Index* index, Index count, Index slots, Index* sorted, Index* order) const {
     const Scratch<Index> positions(context_.pool(), count);
     copies_.iota(count, positions.data());
@@ -308,12 +488,13 @@ class Indexing final : public IndexingKernels {
 
   Context& context_;
   const CopyKernels& copies_;
+  const ReductionKernels& reductions_;
 };
 
 }  // namespace
 
-const IndexingKernels& make_indexing(Context& context, const CopyKernels& copies) {
-  return *new Indexing(context, copies);
+const IndexingKernels& make_indexing(Context& context, const CopyKernels& copies, const ReductionKernels& reductions) {
+  return *new Indexing(context, copies, reductions);
 }
 
 }  // namespace weft::kernels::cuda

@@ -58,14 +58,14 @@ struct Dropout {
   static constexpr int words = per_block<std::uint32_t>;
 
   DropoutMask mask;
-  Index count;
+  Index first_block, count;
   const T* in;
   T* out;
 
   __device__ void operator()() const {
     for (const Index block : grid_stride(ceil_div(count, words))) {
       Pack<T, words> values = Run<const T, words>(in, count, block).load();
-      const RandomBlock random = philox(mask.key, block);
+      const RandomBlock random = philox(mask.key, first_block + block);
       for (int i = 0; i < words; ++i) values[i] = mask.apply(random.words[i], values[i]);
       Run<T, words>(out, count, block).store(values);
     }
@@ -88,10 +88,11 @@ class Random final : public RandomKernels {
     draw(range, key, count, out);
   }
 
-  void dropout(DType dtype, const DropoutMask& mask, Index count, const void* in, void* out) const override {
+  void dropout(DType dtype, const DropoutMask& mask, Index first_block, Index count, const void* in,
+               void* out) const override {
     visit_float(dtype, [&]<class T>() {
       launch(context_, grid_for(context_, ceil_div(count, Dropout<T>::words)),
-             Dropout<T>{mask, count, static_cast<const T*>(in), static_cast<T*>(out)});
+             Dropout<T>{mask, first_block, count, static_cast<const T*>(in), static_cast<T*>(out)});
     });
   }
 

@@ -130,9 +130,19 @@ void running_sums(Context& context, Extents extents, const void* in, void* out) 
          RunningSums<T>{split, totals.data(), static_cast<const T*>(in), static_cast<T*>(out)});
 }
 
-// A row of one part finds its own Norm, and is then read again from the cache. Longer rows are given theirs.
+// This thread's packs of a part. With one column, they are packs of N along the line.
+template <class Visit>
+__device__ void for_each_pack(const AxisSplit& split, const Team::Place& place, const AxisSplit::Part& part,
+                              Visit visit) {
+#pragma unroll 1
+  for (int step = 0; step < part.steps; ++step)
+    visit((part.outer * split.length + part.first + Index{step} * split.team.rows()) * split.team.width() +
+          place.column);
+}
+
+// A line of one part finds its own Norm, and is then read again from the cache. Longer lines are given theirs.
 template <class T, int N>
-struct SoftmaxRows {
+struct SoftmaxLines {
   Softmax form;
   AxisSplit split;
   const Norm<T>* norms;
@@ -141,29 +151,79 @@ struct SoftmaxRows {
 
   __device__ void operator()() const {
     for (const Index item : split.team.items(split.tasks)) {
-      const AxisSplit::Part part = split.part(split.team.place(item));
-      const Norm<T> norm = norms != nullptr ? norms[part.outer] : find_norm(part);
+      const Team::Place place = split.team.place(item);
+      const AxisSplit::Part part = split.part(place);
+      const Index line = part.outer * split.team.width() + (place.active ? place.column : 0);
+      const Norm<T> norm = norms != nullptr ? norms[line] : find_norm(place, part);
       if (form == Softmax::logsumexp) {
-        if (part.first == 0) out[part.outer] = norm.logsumexp();
+        if (part.first == 0 && place.active) out[line] = norm.logsumexp();
         continue;
       }
-#pragma unroll 1
-      for (int step = 0; step < part.steps; ++step) {
-        const Index pack = part.outer * split.length + part.first + Index{step} * split.team.rows();
+      for_each_pack(split, place, part, [&](Index pack) {
         Pack<T, N> values = in[pack];
 #pragma unroll
         for (int i = 0; i < N; ++i)
           values[i] = form == Softmax::softmax ? norm.softmax(values[i]) : norm.log_softmax(values[i]);
         reinterpret_cast<Pack<T, N>*>(out)[pack] = values;
-      }
+      });
     }
   }
 
-  __device__ Norm<T> find_norm(const AxisSplit::Part& part) const {
+  __device__ Norm<T> find_norm(const Team::Place& place, const AxisSplit::Part& part) const {
     const Packed<Normalise<T>, N> reducer = {};
-    return split.team.combine(reducer.merge(reduce_share(reducer, split, part, in, true)), reducer.each);
+    return split.team.combine(reducer.merge(reduce_share(reducer, split, part, in + place.column, true)), reducer.each);
   }
 };
+
+// A line of several parts takes two launches: the first writes `partials`, and the second reads their `totals`.
+template <class T, int N>
+struct SoftmaxBackward {
+  bool is_log;
+  AxisSplit split;
+  const Pack<T, N>*y, *d_y;
+  Pack<T, N>* d_in;
+  T* partials;
+  const T* totals;
+
+  __device__ void operator()() const {
+    for (const Index item : split.team.items(split.tasks)) {
+      const Team::Place place = split.team.place(item);
+      const AxisSplit::Part part = split.part(place);
+      const Index column = place.active ? place.column : 0, width = split.team.width();
+      const T total = totals != nullptr ? totals[part.outer * width + column] : add_up(place, part);
+      if (partials != nullptr) {
+        if (place.active && split.team.row() == 0) partials[place.task * width + column] = total;
+        continue;
+      }
+      for_each_pack(split, place, part, [&](Index pack) {
+        const Pack<T, N> result = y[pack];
+        Pack<T, N> g = d_y[pack];
+        for (int i = 0; i < N; ++i) g[i] = is_log ? g[i] - std::exp(result[i]) * total : result[i] * (g[i] - total);
+        d_in[pack] = g;
+      });
+    }
+  }
+
+  __device__ T add_up(const Team::Place& place, const AxisSplit::Part& part) const {
+    T total = 0;
+    for_each_pack(split, place, part, [&](Index pack) {
+      const Pack<T, N> g = d_y[pack], factors = is_log ? Pack<T, N>::filled(1) : y[pack];
+      for (int i = 0; i < N; ++i) total += g[i] * factors[i];
+    });
+    return split.team.combine(total, Sum<T, T>{});
+  }
+};
+
+// Calls visitor.operator()<T, N>(split), with packs along the lines where those are rows that allow it.
+template <class Visitor, class... Pointers>
+void visit_lines(DType dtype, Extents extents, const Visitor& visitor, Pointers... arrays) {
+  visit_float(dtype, [&]<class T>() {
+    const bool packs = extents.inner == 1 && extents.length % pack_size<T> == 0 && are_aligned<T>(arrays...);
+    visit_packing<pack_size<T>>(packs, [&]<int N>() {
+      visitor.template operator()<T, N>(AxisSplit(extents.outer, extents.length / N, extents.inner));
+    });
+  });
+}
 
 class Reductions final : public ReductionKernels {
  public:
@@ -185,6 +245,10 @@ class Reductions final : public ReductionKernels {
     });
   }
 
+  void product(Extents extents, const float* in, double* out) const override {
+    reduce_packs<float, 1>(context_, ProductOfFloats{}, extents, in, out);
+  }
+
   void locate(Reduction extreme, DType dtype, Extents extents, const void* in, Index* out) const override {
     visit_any(dtype, [&]<class T>() {
       reduce_axis<T>(context_, FirstExtreme<Widened<T>>{extreme == Reduction::max}, extents, in, out);
@@ -195,17 +259,35 @@ class Reductions final : public ReductionKernels {
     visit_wide(dtype, [&]<class T>() { running_sums<T>(context_, extents, in, out); });
   }
 
-  void softmax(Softmax form, DType dtype, Index rows, Index length, const void* in, void* out) const override {
-    visit_float(dtype, [&]<class T>() {
-      visit_packing<pack_size<T>>(length % pack_size<T> == 0 && are_aligned<T>(in, out), [&]<int N>() {
-        const AxisSplit split(rows, length / N, 1);
-        const bool long_rows = split.parts.value() > 1;
-        const Scratch<Norm<T>> norms(context_.pool(), long_rows ? rows : 0);
-        if (long_rows) reduce_packs<T, N>(context_, Normalise<T>{}, {rows, length, 1}, in, norms.data());
-        launch(context_, split.team.grid<Norm<T>>(context_, split.tasks),
-               SoftmaxRows<T, N>{form, split, norms.data(), static_cast<const Pack<T, N>*>(in), static_cast<T*>(out)});
-      });
-    });
+  void softmax(Softmax form, DType dtype, Extents extents, const void* in, void* out) const override {
+    const auto run = [&]<class T, int N>(const AxisSplit& split) {
+      const bool are_long = split.parts.value() > 1;
+      const Scratch<Norm<T>> norms(context_.pool(), are_long ? extents.outer * extents.inner : 0);
+      if (are_long) reduce_packs<T, N>(context_, Normalise<T>{}, extents, in, norms.data());
+      launch(context_, split.team.grid<Norm<T>>(context_, split.tasks),
+             SoftmaxLines<T, N>{form, split, norms.data(), static_cast<const Pack<T, N>*>(in), static_cast<T*>(out)});
+    };
+    visit_lines(dtype, extents, run, in, out);
+  }
+
+  void softmax_backward(Softmax form, DType dtype, Extents extents, const void* y, const void* d_y,
+                        void* d_in) const override {
+    const auto run = [&]<class T, int N>(const AxisSplit& split) {
+      const Index parts = split.parts.value(), lines = parts > 1 ? extents.outer * extents.inner : 0;
+      const Scratch<T> partials(context_.pool(), lines * parts), totals(context_.pool(), lines);
+      const auto pass = [&](T* written, const T* read) {
+        launch(
+            context_, split.team.grid<T>(context_, split.tasks),
+            SoftmaxBackward<T, N>{form == Softmax::log_softmax, split, static_cast<const Pack<T, N>*>(y),
+                                  static_cast<const Pack<T, N>*>(d_y), static_cast<Pack<T, N>*>(d_in), written, read});
+      };
+      if (parts > 1) {
+        pass(partials.data(), nullptr);
+        sum({}, dtype, {extents.outer, parts, extents.inner}, partials.data(), dtype, totals.data());
+      }
+      pass(nullptr, totals.data());
+    };
+    visit_lines(dtype, extents, run, y, d_y, d_in);
   }
 
  private:

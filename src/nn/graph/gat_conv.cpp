@@ -27,10 +27,15 @@ GATConv::GATConv(Index in, Index out_per_head, const GATOptions& options)
   add_last_weights();
 }
 
+GpuArray GATConv::operator()(const Graph& graph, const SparseMatrix& x) const {
+  const GpuArray shaped = broadcast_to(zeros({}, x.values.dtype(), x.values.device()), {x.num_rows, x.num_columns});
+  return run(graph, shaped, nullptr, nullptr, false, &x).output;
+}
+
 Attended GATConv::attend_in_heads(const Call& call) const {
   const bool shares_rows = call.targets_are_sources && !target_weight_;
-  GpuArray features = project(call.x.source, *weight_);
-  if (!shares_rows) features = vcat({features, project(call.x.target, target_weight_.value_or(*weight_))});
+  GpuArray features = project(call, call.x.source, *weight_);
+  if (!shares_rows) features = vcat({features, project(call, call.x.target, target_weight_.value_or(*weight_))});
   const Index heads = features.size(1), width = features.size(2);
   const auto vector = [&](const Parameter& att) { return reshape(att, {heads, width}).to(features.dtype()); };
   AttentionInputs inputs{features, vector(att_src_), vector(att_dst_), std::nullopt};
@@ -82,7 +87,7 @@ Attended GATv2Conv::attend_in_heads(const Call& call) const {
   const GpuArray att = att_;
   const DType dtype = promote_types(att.dtype(), promote_types(call.x.source.dtype(), call.x.target.dtype()));
   const auto through = [&](const Side& side, const GpuArray& x) {
-    GpuArray y = project(x.to(dtype), side.weight);
+    GpuArray y = project(call, x.to(dtype), side.weight);
     return side.bias ? std::move(y) + reshape(*side.bias, att.shape()) : y;
   };
   const GpuArray sources = through(*source_side_, call.x.source);

@@ -10,6 +10,7 @@
 #include "weft/autodiff/ops/matmul.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/views.hpp"
+#include "weft/graph/ops/sparse_product.hpp"
 
 namespace weft::nn {
 
@@ -42,9 +43,14 @@ void GraphAttention::add_last_weights() {
   if (options_.residual) residual_weight_ = add("res", Projection(target_in(), out())).weight;
 }
 
-GpuArray GraphAttention::project(const GpuArray& x, const GpuArray& weight) const {
+GpuArray GraphAttention::project(const Call& call, const GpuArray& x, const GpuArray& weight) const {
   raw::check_same_device(name_, x, weight);
-  return reshape(matmul(x, transpose(weight)), {x.size(0), options_.heads, out_per_head_});
+  return reshape(call.times(x, weight), {x.size(0), options_.heads, out_per_head_});
+}
+
+GpuArray GraphAttention::Call::times(const GpuArray& side, const GpuArray& weight) const {
+  if (sparse == nullptr) return matmul(side, transpose(weight));
+  return slice(matmul(*sparse, transpose(weight)), 0, 0, side.size(0));
 }
 
 GpuArray GraphAttention::Call::with_loop_rows(const GpuArray& rows, const std::optional<GpuArray>& fill) const {
@@ -56,7 +62,7 @@ GpuArray GraphAttention::Call::with_loop_rows(const GpuArray& rows, const std::o
 }
 
 Attended GraphAttention::run(const Graph& graph, const GpuArray& x, const GpuArray* target_x,
-                             const GpuArray* edge_features, bool wants_attention) const {
+                             const GpuArray* edge_features, bool wants_attention, const SparseMatrix* sparse) const {
   const NodePair sides = target_x != nullptr ? NodePair{x, *target_x} : both_sides(name_, graph, x, in_);
   check_sides(name_, graph, sides, in_, target_in());
   if (target_x != nullptr && options_.add_self_loops && has_two_kinds(graph)) {
@@ -69,16 +75,18 @@ Attended GraphAttention::run(const Graph& graph, const GpuArray& x, const GpuArr
     edges = {*edge_features, *edge_weight_};
   }
 
-  Attended result = attend_in_heads({.given = graph,
-                                     .attended = options_.add_self_loops ? with_self_loops(graph) : graph,
-                                     .x = sides,
-                                     .targets_are_sources = target_x == nullptr,
-                                     .edges = edges,
-                                     .dropout = draw_dropout_mask(training() ? options_.dropout : 0),
-                                     .wants_attention = wants_attention});
+  const Call call{.given = graph,
+                  .attended = options_.add_self_loops ? with_self_loops(graph) : graph,
+                  .x = sides,
+                  .targets_are_sources = target_x == nullptr,
+                  .edges = edges,
+                  .dropout = draw_dropout_mask(training() ? options_.dropout : 0),
+                  .wants_attention = wants_attention,
+                  .sparse = sparse};
+  Attended result = attend_in_heads(call);
   GpuArray& output = result.output;
   output = options_.concat ? reshape(output, {graph.num_targets(), out()}) : mean(output, 1);
-  if (residual_weight_) output = std::move(output) + matmul(sides.target, transpose(*residual_weight_));
+  if (residual_weight_) output = std::move(output) + call.times(sides.target, *residual_weight_);
   if (bias_) output = std::move(output) + *bias_;
   return result;
 }

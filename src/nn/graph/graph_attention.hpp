@@ -18,6 +18,10 @@ struct GraphAttention::Call {
   std::optional<Edges> edges;
   DropoutMask dropout;
   bool wants_attention;
+  const SparseMatrix* sparse;  // unless it is null, the features, of which `x` then has only the shape
+
+  // x.source or x.target times weight^T.
+  GpuArray times(const GpuArray& side, const GpuArray& weight) const;
 
   // Maps rows for the edges of `given` to rows for those of `attended`, which has self loops. A loop gets `fill`, or
   // else the mean of its node's other incoming rows.

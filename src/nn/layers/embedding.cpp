@@ -24,7 +24,7 @@ Embedding::Embedding(Index count, Index width, const EmbeddingOptions& options)
 }
 
 Embedding::Embedding(const Parameter& weight, const EmbeddingOptions& options)
-    : weight_(add_parameter("weight", weight)), padding_idx_(options.padding_idx) {
+    : weight_(add_parameter("weight", weight)), padding_idx_(options.padding_idx), sparse_(options.sparse) {
   const Shape shape = stored_value(weight).shape();
   if (shape.ndim() != 2)
     fail<ShapeError>("{}: the weight must have shape (count, width), not {}", embedding_name, shape);
@@ -36,7 +36,7 @@ Embedding::Embedding(const Parameter& weight, const EmbeddingOptions& options)
 GpuArray Embedding::operator()(const GpuArray& ids) const {
   const GpuArray weight = weight_;
   check_index(embedding_name, ids, 0, weight.size(0), weight.shape());
-  GpuArray rows = gather(weight, ids);
+  GpuArray rows = sparse_ ? gather_sparsely(weight, ids) : gather(weight, ids);
   if (!padding_idx_ || !is_tracked(rows)) return rows;
   const GpuArray is_padding = unsqueeze(ids.to(rows.device()).to(DType::int64) == *padding_idx_, -1);
   return where(is_padding, stop_gradient(rows), rows);

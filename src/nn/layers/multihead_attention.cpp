@@ -1,17 +1,18 @@
 #include "weft/nn/layers/multihead_attention.hpp"
 
+#include <cmath>
 #include <limits>
 
 #include "array/raw.hpp"
-#include "autodiff/ops/dropout_mask.hpp"
+#include "autodiff/ops/layers/attention.hpp"
 #include "nn/init.hpp"
+#include "nn/layers/attention_masks.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
-#include "weft/autodiff/ops/dropout.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/logic.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
-#include "weft/autodiff/ops/reductions.hpp"
-#include "weft/autodiff/ops/softmax.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft::nn {
@@ -36,75 +37,33 @@ void check_inputs(const Arrays& inputs, Index width, const MultiheadAttentionOpt
       form("keys", options.vdim));
 }
 
-GpuArray with_mask(GpuArray scores, const char* name, const GpuArray& mask) {
-  if (mask.dtype() == DType::boolean)
-    return where(mask.to(scores.device()), -std::numeric_limits<double>::infinity(), scores);
-  if (!is_floating(mask.dtype()))
-    fail<DTypeError>("{}: {} must be bool or float, not {}", multihead_name, name, mask.dtype());
-  raw::check_same_device(multihead_name, scores, mask);
-  const DType dtype = scores.dtype();
-  return std::move(scores) + mask.to(dtype);
+// From the inputs' order to (batch, heads, length, a head's width).
+GpuArray in_heads(GpuArray x, Index heads, bool batch_first) {
+  if (x.ndim() == 2) x = unsqueeze(x, batch_first ? 0 : 1);
+  return transpose(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}),
+                   batch_first ? Axes{0, 2, 1, 3} : Axes{1, 2, 0, 3});
 }
 
-// Scores are (batch, heads, queries, keys).
-GpuArray with_masks(GpuArray scores, const AttentionMasks& masks) {
-  const Shape shape = scores.shape();
-  const Index batch = shape[0], queries = shape[2], keys = shape[3];
+// For weights of this shape: (batch, heads, queries, keys).
+Arrays checked_masks(const AttentionMasks& masks, const Shape& weights, bool is_batched, const GpuArray& query) {
+  const Index batch = weights[0], queries = weights[2], keys = weights[3];
+  Arrays list;
   if (const auto& mask = masks.attn_mask) {
-    const Shape shared{queries, keys}, separate{batch * shape[1], queries, keys};
+    const Shape shared{queries, keys}, separate{batch * weights[1], queries, keys};
     if (mask->shape() != shared && mask->shape() != separate) {
       fail<ShapeError>("{}: attn_mask has shape {}, but must be {} or {}", multihead_name, mask->shape(), shared,
                        separate);
     }
-    scores = with_mask(std::move(scores), "attn_mask", mask->ndim() == 2 ? *mask : reshape(*mask, shape));
+    list.push_back(reshape(checked_mask(multihead_name, "attn_mask", *mask, query),
+                           mask->ndim() == 2 ? Shape{1, 1, queries, keys} : weights));
   }
   if (const auto& mask = masks.key_padding_mask) {
-    scores = with_mask(std::move(scores), "key_padding_mask", reshape(*mask, {batch, 1, 1, keys}));
+    if (const Shape expected = is_batched ? Shape{batch, keys} : Shape{keys}; mask->shape() != expected)
+      fail<ShapeError>("{}: key_padding_mask has shape {}, but must be {}", multihead_name, mask->shape(), expected);
+    list.push_back(reshape(checked_mask(multihead_name, "key_padding_mask", *mask, query), {batch, 1, 1, keys}));
   }
-  if (!masks.causal) return scores;
-  const GpuArray is_later =
-      arange(keys, DType::int64, scores.device()) > unsqueeze(arange(queries, DType::int64, scores.device()), 1);
-  return with_mask(std::move(scores), "causal", is_later);
+  return list;
 }
-
-// A weight of 0 does not stop a NaN, forward or backward. So under masks, the rows of the inputs that are padding or
-// not finite become zeros, and in the end the queries that could see a row that was not finite get NaN.
-class NonFiniteRows {
- public:
-  NonFiniteRows(Arrays& inputs, const AttentionMasks& masks, bool batch_first) {
-    const bool batched = inputs[0].ndim() == 3, is_self = raw::identity(inputs[0]) == raw::identity(inputs[1]);
-    // Swaps between (batch, length, 1) and the inputs' order.
-    const auto swapped = [&](const GpuArray& x) { return batched && !batch_first ? transpose(x, {1, 0, 2}) : x; };
-    const auto not_finite = [](const GpuArray& x) { return logical_not(isfinite(sum(stop_gradient(x), -1, true))); };
-    const GpuArray of_query = not_finite(inputs[0]), of_key = not_finite(inputs[1]) + not_finite(inputs[2]);
-    GpuArray cleared = of_key;
-    queries_ = of_query;
-    if (const auto& mask = masks.key_padding_mask) {
-      if (const Shape rows = swapped(of_key).shape(), expected = rows.part(0, rows.ndim() - 1);
-          mask->shape() != expected) {
-        fail<ShapeError>("{}: key_padding_mask has shape {}, but must be {}", multihead_name, mask->shape(), expected);
-      }
-      const GpuArray hides =
-          mask->dtype() == DType::boolean ? *mask : *mask == -std::numeric_limits<double>::infinity();
-      const GpuArray is_padding = swapped(unsqueeze(hides.to(of_key.device()), -1));
-      cleared = of_key + is_padding;
-      if (is_self) queries_ = of_query * logical_not(is_padding);
-    }
-    inputs = {where(of_query, 0, inputs[0]), where(cleared, 0, inputs[1]), where(cleared, 0, inputs[2])};
-    const auto as_column = [&](const GpuArray& x) { return reshape(x, {batched ? x.size(0) : 1, 1, x.size(-2), 1}); };
-    queries_ = as_column(swapped(queries_));
-    keys_ = as_column(swapped(of_key));
-  }
-
-  // NaN or 0 for each row of the weights, (batch, heads, queries, 1).
-  GpuArray rows_of(const GpuArray& weights) const {
-    const GpuArray sees = matmul(stop_gradient(weights), keys_) > 0;
-    return where(sees + queries_, std::nan(""), zeros({}, weights.dtype(), weights.device()));
-  }
-
- private:
-  GpuArray queries_, keys_;
-};
 
 }  // namespace
 
@@ -151,9 +110,7 @@ Arrays MultiheadAttention::project(const Arrays& inputs) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     GpuArray y = matmul(inputs[i], transpose(weights[i]));
     if (in_bias_) y = std::move(y) + biases[i];
-    if (y.ndim() == 2) y = unsqueeze(y, options_.batch_first ? 0 : 1);
-    y = reshape(y, {y.size(0), y.size(1), heads_, width_ / heads_});
-    projected.push_back(transpose(y, options_.batch_first ? Axes{0, 2, 1, 3} : Axes{1, 2, 0, 3}));
+    projected.push_back(in_heads(y, heads_, options_.batch_first));
   }
   return projected;
 }
@@ -167,24 +124,35 @@ MultiheadAttended MultiheadAttention::run(Arrays inputs, const AttentionMasks& m
   check_inputs(inputs, width_, options_);
   for (const GpuArray& input : inputs) raw::check_same_device(multihead_name, input, in_weights_[0]);
   const Shape shape = inputs[0].shape();
-  std::optional<NonFiniteRows> non_finite;
-  if (masks.key_padding_mask || masks.attn_mask || masks.causal)
-    non_finite.emplace(inputs, masks, options_.batch_first);
-  const Arrays heads = project(inputs);
-  const double scale = 1 / std::sqrt(static_cast<double>(heads[0].size(-1)));
-  GpuArray scores = matmul(heads[0] * scale, transpose(heads[1], {0, 1, 3, 2}));
-  const GpuArray probabilities = softmax(with_masks(std::move(scores), masks));
-  GpuArray weights = dropout(probabilities, options_.dropout, training()), mixed = matmul(weights, heads[2]);
+  const bool is_self = raw::identity(inputs[0]) == raw::identity(inputs[1]), batch_first = options_.batch_first;
+  const auto non_finite =
+      masks.key_padding_mask || masks.attn_mask || masks.causal ? NonFiniteRows::clear(inputs) : std::nullopt;
+  Arrays heads = project(inputs);
+  const DType dtype = promote_types(heads[0].dtype(), promote_types(heads[1].dtype(), heads[2].dtype()));
+  for (GpuArray& x : heads) x = x.to(dtype);
+  DotProductInputs operands{
+      heads[0], heads[1], heads[2],
+      checked_masks(masks, heads[0].shape().with(3, heads[1].size(2)), shape.ndim() == 3, heads[0])};
+  if (non_finite) operands.flags = in_heads(non_finite->keys, 1, batch_first).to(dtype);
+  const DotProductSettings settings{1 / std::sqrt(static_cast<double>(heads[0].size(-1))), masks.causal,
+                                    draw_dropout_mask(training() ? options_.dropout : 0)};
+  auto [mixed, sees_flag, weights] = dot_product_attention(operands, settings, needs_weights);
   const auto in_order = [&](const GpuArray& x) {
-    return transpose(x, options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
+    return transpose(x, batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
   };
   GpuArray output = (*out_proj_)(reshape(in_order(mixed), shape));
   if (non_finite) {
-    const GpuArray rows = non_finite->rows_of(probabilities);
-    output = std::move(output) + reshape(sum(in_order(rows), 2), shape.with(-1, 1));
-    if (needs_weights) weights = weights + rows;
+    GpuArray queries = in_heads(non_finite->queries, 1, batch_first);
+    if (is_self && masks.key_padding_mask) {  // a query that is padding does not count either
+      const GpuArray padding = transpose(operands.masks.back(), {0, 1, 3, 2});
+      queries *= padding.dtype() == DType::boolean ? logical_not(padding)
+                                                   : padding != -std::numeric_limits<double>::infinity();
+    }
+    const GpuArray is_spoilt = sees_flag + queries;
+    output = std::move(output) + nan_where(reshape(any(in_order(is_spoilt), 2), shape.with(-1, 1)), dtype);
+    if (needs_weights) weights = weights + nan_where(is_spoilt, dtype);
   }
-  return {output, shape.ndim() == 3 ? weights : squeeze(weights, 0)};
+  return {output, shape.ndim() == 3 || !needs_weights ? weights : squeeze(weights, 0)};
 }
 
 }  // namespace weft::nn

@@ -1,10 +1,11 @@
 #include "weft/nn/layers/normalization.hpp"
 
 #include "array/raw.hpp"
+#include "autodiff/ops/layers/normalize_channels.hpp"
 #include "autodiff/ops/layers/normalize_rows.hpp"
-#include "autodiff/ops/reductions/sums.hpp"
 #include "base/shapes.hpp"
 #include "nn/init.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/logic.hpp"
 #include "weft/autodiff/ops/statistics.hpp"
@@ -75,7 +76,7 @@ void BatchNorm::update_running(const GpuArray& mean, const GpuArray& variance, I
   const GpuArray unbiased = (variance * unbiasing).to(running_->variance.value().dtype());
   const GpuArray counts = all(isfinite(unbiased)), batches = running_->batches.value() + counts;
   const auto blended = [&](const GpuArray& before, const GpuArray& now) {
-    GpuArray change = where(counts, flatten(now) - before, 0);
+    GpuArray change = where(counts, now - before, 0);
     return before +
            (options_.momentum ? std::move(change) * *options_.momentum : std::move(change) / maximum(batches, 1));
   };
@@ -90,30 +91,23 @@ GpuArray BatchNorm::operator()(const GpuArray& x) const {
     fail<ShapeError>("BatchNorm: the input has shape {}, but must be (batch, {}, ...)", x.shape(), channels_);
   }
   const Index positions = size_of(x.shape().part(2, x.ndim())), count = x.size(0) * positions;
-  const auto by_channel = [&](const GpuArray& vector) {
-    raw::check_same_device("BatchNorm", x, vector);
-    return reshape(vector, {channels_, 1});
-  };
+  const auto filled = [&](double value) { return full({channels_}, value, x.dtype(), x.device()); };
+  const GpuArray weight = weight_ ? weight_->value() : filled(1), bias = bias_ ? bias_->value() : filled(0);
+  raw::check_same_device("BatchNorm", x, weight);
+  if (running_) raw::check_same_device("BatchNorm", x, running_->mean);
 
-  GpuArray y = reshape(x, {x.size(0), channels_, positions}), scale;
+  std::optional<ChannelStatistics> given;
   if (running_ && !training()) {
-    y = std::move(y) - by_channel(running_->mean);
-    scale = rsqrt(by_channel(running_->variance) + options_.eps);
+    given = {running_->mean, running_->variance};
   } else if (count == 0) {
-    scale = ones({channels_, 1}, x.dtype(), x.device());  // rather than NaN, which would reach the weight's gradient
+    given = {filled(0), filled(1)};  // rather than NaN, which would reach the weight's gradient
   } else if (count == 1) {
     fail<ValueError>("BatchNorm: statistics need more than one value in each channel, but the input has shape {}",
                      x.shape());
-  } else {
-    Moments moments = moments_of(y, {0, 2}, options_.eps);
-    y = std::move(moments.deviations);
-    scale = moments.scale;
-    if (running_) {
-      raw::check_same_device("BatchNorm", x, running_->mean);
-      update_running(moments.mean, moments.variance, count);
-    }
   }
-  y = weight_ ? std::move(y) * (scale * by_channel(*weight_)) + by_channel(*bias_) : std::move(y) * scale;
+  const auto [y, statistics] =
+      normalize_channels(reshape(x, {x.size(0), channels_, positions}), weight, bias, given, options_.eps);
+  if (running_ && !given) update_running(statistics.mean, statistics.variance, count);
   return reshape(y, x.shape());
 }
 

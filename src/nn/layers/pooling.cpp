@@ -1,21 +1,16 @@
 #include "weft/nn/layers/pooling.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "autodiff/ops/layers/convolution.hpp"
-#include "autodiff/primitive.hpp"
 #include "base/fail.hpp"
 #include "nn/layers/windows.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
-#include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft::nn {
 namespace {
-
-constexpr int tap_axis = 2;
 
 WindowSettings checked(WindowSettings settings) {
   if (settings.stride.height == 0) settings.stride.height = settings.kernel.height;
@@ -39,13 +34,8 @@ WindowSettings settings_of(int dimensions, Size2d kernel, const AvgPoolOptions<S
 }
 
 GpuArray max_pool(const WindowSettings& settings, const GpuArray& x) {
-  const OpCall call("max_pool", Route::composed);
   const Images images(settings, x);
-  const GpuArray patches = unfold(images.array, images.window, -std::numeric_limits<double>::infinity());
-  if (!is_tracked(patches)) return images.as_output(max(patches, tap_axis), patches.size(1));
-  // The rule of max would keep the patches, and share the gradient between equal elements.
-  const GpuArray taps = unsqueeze(arange(images.window.taps(), DType::int64, x.device()), 1);
-  return images.as_output(sum(where(argmax(patches, tap_axis, true) == taps, patches, 0), tap_axis), patches.size(1));
+  return images.as_output(pool_windows(images.array, images.window, true), images.array.size(1));
 }
 
 // For each position, how many of its taps count.
@@ -56,10 +46,9 @@ GpuArray counts_along(const kernels::Slide& slide, bool count_padding, const Gpu
 }
 
 GpuArray average_pool(const WindowSettings& settings, bool count_padding, const GpuArray& x) {
-  const OpCall call("avg_pool", Route::composed);
   const Images images(settings, x);
   const kernels::Window& window = images.window;
-  GpuArray y = mean(unfold(images.array, window, 0), tap_axis);
+  GpuArray y = pool_windows(images.array, window, false);
   if (y.size() > 0 && (!count_padding || settings.ceil_mode)) {
     const GpuArray counts = flatten(unsqueeze(counts_along(window.rows, count_padding, x), 1) *
                                     counts_along(window.columns, count_padding, x));

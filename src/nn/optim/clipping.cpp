@@ -1,5 +1,8 @@
 #include "weft/nn/optim/clipping.hpp"
 
+#include <cmath>
+#include <functional>
+
 #include "autodiff/op_call.hpp"
 #include "autodiff/ops/reductions/sums.hpp"
 #include "autodiff/recording.hpp"
@@ -7,48 +10,63 @@
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/unary.hpp"
 
 namespace weft::nn {
 namespace {
 
+using weft::detail::TapeAccess;
+
 template <class Change>
 Gradients changed(const Gradients& gradients, const Change& change) {
-  Arrays arrays;
-  for (const Parameter& parameter : gradients.parameters()) arrays.push_back(change(gradients[parameter]));
-  return weft::detail::TapeAccess::with_values(gradients, arrays);
+  std::vector<Gradient> others;
+  for (const Parameter& parameter : gradients.parameters()) {
+    Gradient& gradient = others.emplace_back(TapeAccess::gradient(gradients, parameter));
+    gradient.values = change(gradient.values);
+  }
+  return TapeAccess::with_others(gradients, others);
 }
 
-GpuArray norm_in_double(const GpuArray& x) {
-  return add_up(x, {"grad_norm", x.shape(), all_axes(x.ndim())}, false, {Summation::Of::squares, 1, true},
+// Norms are divided by this, so that those of the largest doubles fit too.
+constexpr double norm_unit = 0x1p32;
+
+GpuArray norm_in_double(const GpuArray& x, double unit) {
+  return add_up(x, {"grad_norm", x.shape(), all_axes(x.ndim())}, false, {Summation::Of::squares, unit * unit, true},
                 DType::float64);
 }
 
-// The norm in float64, which holds that of any float32 gradients, and the widest dtype among them.
-std::pair<GpuArray, DType> total_norm(const Gradients& gradients) {
+// The norm in float64 and in that unit, and the widest dtype among the gradients.
+std::pair<GpuArray, DType> total_norm(const Gradients& gradients, double unit) {
   Arrays norms;
   DType dtype = DType::float32;
   for (const Parameter& parameter : gradients.parameters()) {
-    const GpuArray gradient = gradients[parameter], norm = norm_in_double(gradient);
+    const GpuArray& values = TapeAccess::gradient(gradients, parameter).values;
+    const GpuArray norm = norm_in_double(values, unit);
     norms.push_back(norms.empty() ? norm : norm.to(norms.front().device()));
-    dtype = promote_types(dtype, gradient.dtype());
+    dtype = promote_types(dtype, values.dtype());
   }
-  return {norms.empty() ? zeros({}, DType::float64) : norm_in_double(stack(norms)), dtype};
+  return {norms.empty() ? zeros({}, DType::float64) : norm_in_double(stack(norms), 1), dtype};
 }
 
 }  // namespace
 
 GpuArray grad_norm(const Gradients& gradients) {
   const OpCall call("grad_norm", Route::composed);
-  const auto [norm, dtype] = total_norm(gradients);
+  const auto [norm, dtype] = total_norm(gradients, 1);
   return norm.to(dtype);
 }
 
 Gradients clip_grad_norm(const Gradients& gradients, double max_norm) {
   const OpCall call("clip_grad_norm", Route::composed);
   if (!(max_norm >= 0)) fail<ValueError>("clip_grad_norm: max_norm must be at least 0, not {}", max_norm);
-  const auto [norm, dtype] = total_norm(gradients);
-  const GpuArray scale = minimum(max_norm / (norm + 1e-6), 1).to(dtype);
-  return changed(gradients, [&](const GpuArray& gradient) { return gradient * scale.to(gradient.device()); });
+  if (std::isinf(max_norm)) return changed(gradients, std::identity());
+  // The factor may be too small for the gradients' dtype, but its root is not.
+  const GpuArray norm = total_norm(gradients, norm_unit).first + 1e-6 / norm_unit;
+  const GpuArray root = minimum(std::sqrt(max_norm / norm_unit) / sqrt(norm), 1);
+  return changed(gradients, [&](const GpuArray& gradient) {
+    const GpuArray factor = root.to(gradient.device()).to(gradient.dtype());
+    return gradient * factor * factor;
+  });
 }
 
 Gradients clip_grad_value(const Gradients& gradients, double limit) {

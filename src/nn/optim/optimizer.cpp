@@ -2,16 +2,29 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <unordered_set>
 
+#include "array/index_plan.hpp"
 #include "array/raw.hpp"
 #include "autodiff/op_call.hpp"
+#include "autodiff/recording.hpp"
 #include "autodiff/state.hpp"
 #include "nn/optim/optimizer_access.hpp"
 #include "nn/state_check.hpp"
 #include "weft/autodiff/ops/creation.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
 
 namespace weft::nn {
+namespace {
+
+// PyTorch's SparseAdam adds eps before it corrects the second moment's bias, and its Adam after.
+kernels::StepRule sparse_rule(kernels::StepRule rule, Index step) {
+  if (auto* adam = std::get_if<kernels::AdamRule>(&rule)) adam->eps /= std::sqrt(1 - std::pow(adam->beta2, step));
+  return rule;
+}
+
+}  // namespace
 
 Optimizer::Optimizer(const weft::detail::OptimizerRule& rule, const Parameters& parameters, double lr,
                      double weight_decay)
@@ -106,35 +119,47 @@ void Optimizer::step(const Gradients& gradients) {
   }
 }
 
-// All that can fail comes before the first write.
+// All that can fail comes before the first write. A sparse gradient's rows of the value and the moments are copied out,
+// stepped like any others, and written back.
 void Optimizer::update(const Gradients& gradients) {
   struct Batch {
     Device device;
+    kernels::StepRule rule;
     std::vector<kernels::StepSlot> slots = {};
   };
-  std::map<std::pair<int, DType>, Batch> batches;
+  struct Rows {
+    GpuArray *whole, index, part;
+  };
+  std::map<std::tuple<int, DType, Index>, Batch> batches;
   std::vector<std::pair<Entry*, GpuArray>> updates;
+  std::vector<Rows> copied;
   for (Entry& entry : entries_) {
     if (entry.parameter.frozen() || !gradients.contains(entry.parameter)) continue;
-    updates.emplace_back(&entry, converted_like(stored_value(entry.parameter), gradients[entry.parameter]));
+    const Gradient& gradient = weft::detail::TapeAccess::gradient(gradients, entry.parameter);
     GpuArray& value = stored_value(entry.parameter);
-    raw::make_writable(value);
-    kernels::StepArrays arrays{raw::data(value), raw::data(updates.back().second), {}, value.size()};
+    const GpuArray& values = updates.emplace_back(&entry, converted_like(value, gradient.values)).second;
+    const auto stepped = [&](GpuArray& whole) {
+      raw::make_writable(whole);
+      if (!gradient.rows) return raw::data(whole);
+      return raw::data(copied.emplace_back(Rows{&whole, *gradient.rows, gather(whole, *gradient.rows)}).part);
+    };
+    kernels::StepArrays arrays{stepped(value), raw::data(values), {}, values.size()};
     entry.moments.resize(rule_->moments.size());
     for (std::size_t k = 0; k < entry.moments.size(); ++k) {
       GpuArray& moment = entry.moments[k];
-      moment = entry.steps == 0 ? zeros_like(value) : converted_like(stored_value(entry.parameter), moment);
-      raw::make_writable(moment);
-      arrays.moments[k] = raw::data(moment);
+      moment = entry.steps == 0 ? zeros_like(value) : converted_like(value, moment);
+      arrays.moments[k] = stepped(moment);
     }
-    if (value.size() == 0) continue;
+    if (values.size() == 0) continue;
     const Group& group = groups_[entry.group];
-    Batch& batch = batches.try_emplace({value.device().ordinal(), value.dtype()}, Batch{value.device()}).first->second;
-    batch.slots.push_back({arrays, group.lr * lr_factor_, group.weight_decay, entry.steps + 1});
+    const Index step = entry.steps + 1, sparse_step = gradient.rows ? step : 0;
+    const Batch empty{value.device(), gradient.rows ? sparse_rule(rule_->step, step) : rule_->step};
+    batches.try_emplace({value.device().ordinal(), value.dtype(), sparse_step}, empty)
+        .first->second.slots.push_back({arrays, group.lr * lr_factor_, group.weight_decay, step});
   }
-  for (const auto& [key, batch] : batches) {
-    kernels::backend(batch.device).optimizer.step(key.second, rule_->step, batch.slots);
-  }
+  for (const auto& [key, batch] : batches)
+    kernels::backend(batch.device).optimizer.step(std::get<DType>(key), batch.rule, batch.slots);
+  for (const Rows& rows : copied) raw::write_rows(*rows.whole, 0, rows.index, rows.part);
   for (const auto& update : updates) ++update.first->steps;
 }
 

@@ -12,9 +12,11 @@
 #include "base/shapes.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/logic.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/softmax.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
 #include "weft/autodiff/ops/unary.hpp"
 #include "weft/autodiff/ops/views.hpp"
 #include "weft/autodiff/subscripts.hpp"
@@ -45,53 +47,51 @@ void check_classification(const char* op, const GpuArray& scores, const GpuArray
   }
 }
 
-// What has a weight of 0 must not count, but 0 times an infinity or a NaN is NaN. So those become 0.
-GpuArray without_weightless(const GpuArray& x, const GpuArray& weight) {
-  return where((weight == 0) * logical_not(isfinite(x)), 0, x);
-}
+// Labels, in the shape of the scores with one class.
+struct LabelColumn {
+  LabelColumn(const GpuArray& scores, const GpuArray& labels, const CrossEntropyOptions& options)
+      : classes(reshape(as_int64(labels, scores.device()), scores.shape().with(-1, 1))) {
+    if (options.ignore_index) {
+      is_kept = classes != *options.ignore_index;
+      classes = where(*is_kept, classes, 0);
+    }
+    // Where there is no class, all samples are ignored.
+    classes = known_below(classes, std::max<Index>(scores.size(-1), 1));
+    if (options.weight && scores.size(-1) > 0) weight = if_kept(gather(*options.weight, classes));
+  }
+  GpuArray if_kept(const GpuArray& x) const { return is_kept ? where(*is_kept, x, 0) : x; }
 
-GpuArray label_column(const GpuArray& scores, const GpuArray& labels) {
-  return reshape(as_int64(labels, scores.device()), scores.shape().with(-1, 1));
-}
+  GpuArray classes;  // 0 for an ignored sample
+  std::optional<GpuArray> is_kept, weight;
+};
 
 // The softmax would carry the NaNs of a sample that does not count into its gradient.
-GpuArray without_ignored(GpuArray logits, const GpuArray& labels, const CrossEntropyOptions& options) {
-  if (options.ignore_index) logits = where(label_column(logits, labels) == *options.ignore_index, 0, logits);
-  if (!options.weight || options.label_smoothing > 0) return logits;
-  const GpuArray is_label = label_column(logits, labels) == arange(logits.size(-1), DType::int64, logits.device());
-  return without_weightless(logits, sum(is_label * (*options.weight != 0), -1, true));
+GpuArray without_ignored(const GpuArray& logits, const LabelColumn& labels, const CrossEntropyOptions& options) {
+  const GpuArray kept = labels.if_kept(logits);
+  return labels.weight && options.label_smoothing == 0 ? without_weightless(kept, *labels.weight) : kept;
 }
 
-// A mask costs no more than the softmax does, and unlike a gather it needs no sort in the backward pass. It also keeps
-// the infinities and NaNs of other classes and of ignored samples out of the value and the gradient.
-GpuArray negative_log_likelihood(const GpuArray& log_probabilities, const GpuArray& labels,
+GpuArray negative_log_likelihood(const GpuArray& log_probabilities, const LabelColumn& labels,
                                  const CrossEntropyOptions& options) {
-  const Device device = log_probabilities.device();
-  const Index classes = log_probabilities.size(-1);
-  const GpuArray column = label_column(log_probabilities, labels);
-  GpuArray is_label = column == arange(classes, DType::int64, device);
-  std::optional<GpuArray> is_kept, weight;
-  if (options.ignore_index) {
-    is_kept = column != *options.ignore_index;
-    if (*options.ignore_index >= 0 && *options.ignore_index < classes) is_label *= *is_kept;
-  }
-  if (options.weight) weight = options.weight->to(log_probabilities.dtype());
-
-  const GpuArray weighted = weight ? without_weightless(log_probabilities, *weight) * *weight : log_probabilities;
-  GpuArray terms = where(is_label, weighted, 0);
-  if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    terms *= 1 - smoothing;
-    terms += (is_kept ? where(*is_kept, weighted, 0) : weighted) * (smoothing / static_cast<double>(classes));
-  }
+  const DType dtype = log_probabilities.dtype();
+  const auto weighted = [&](const GpuArray& x, const std::optional<GpuArray>& weight) {
+    return weight ? without_weightless(x, *weight) * weight->to(dtype) : x;
+  };
+  GpuArray terms = log_probabilities.size(-1) == 0 ? sum(log_probabilities, -1, true)
+                                                   : take_along_axis(log_probabilities, labels.classes, -1);
+  terms = weighted(terms, labels.weight);
+  if (const double smoothing = options.label_smoothing; smoothing > 0)
+    terms = std::move(terms) * (1 - smoothing) +
+            mean(weighted(labels.if_kept(log_probabilities), options.weight), -1, true) * smoothing;
+  terms = squeeze(labels.if_kept(terms), -1);
   // Subtracting gives an ignored sample 0 where negating would give -0.
-  if (options.reduction == Reduction::none) return 0 - sum(terms, -1);
+  if (options.reduction == Reduction::none) return 0 - terms;
   if (options.reduction == Reduction::sum) return 0 - sum(terms);
   // A sum of float32 losses can overflow where their mean fits.
   const ReducedAxes all("mean", terms.shape(), all_axes(terms.ndim()));
-  if (!weight && !is_kept)
-    return add_up(terms, all, false, {.divisor = -static_cast<double>(labels.size())}, terms.dtype());
-  const GpuArray count = weight ? sum(where(is_label, *weight, 0)) : sum(*is_kept);
-  return converted(add_up(terms, all, false, {.divisor = -1}, DType::float64) / count, terms.dtype());
+  const auto& counted = labels.weight ? labels.weight : labels.is_kept;
+  if (!counted) return add_up(terms, all, false, {.divisor = -static_cast<double>(terms.size())}, dtype);
+  return converted(add_up(terms, all, false, {.divisor = -1}, DType::float64) / sum(*counted), dtype);
 }
 
 // The float dtype in which the two are compared.
@@ -123,7 +123,7 @@ void check_weight(const char* op, const char* name, const std::optional<GpuArray
 GpuArray checked_probabilities(const char* op, const GpuArray& target) {
   const GpuArray is_outside = (target < 0) + (target > 1);
   if (target.device().is_gpu()) return where(is_outside, std::nan(""), target);
-  if (sum(raw::all_slices(is_outside)).item<Index>() > 0) {
+  if (any(raw::all_slices(is_outside)).item<bool>()) {
     const auto position = argmax(raw::all_slices(is_outside)).item<Index>();
     fail<ValueError>("{}: target {} at position {} must be from 0 to 1", op,
                      flatten(raw::detached(raw::all_slices(target)))[position].item<double>(),
@@ -142,13 +142,15 @@ GpuArray reduced(const GpuArray& losses, Reduction reduction) {
 GpuArray cross_entropy(const GpuArray& logits, const GpuArray& labels, const CrossEntropyOptions& options) {
   const OpCall call("cross_entropy", Route::composed);
   check_classification(call.op(), logits, labels, options);
-  return negative_log_likelihood(log_softmax(without_ignored(logits, labels, options)), labels, options);
+  const LabelColumn column(logits, labels, options);
+  return negative_log_likelihood(log_softmax(without_ignored(logits, column, options)), column, options);
 }
 
 GpuArray nll_loss(const GpuArray& log_probabilities, const GpuArray& labels, const CrossEntropyOptions& options) {
   const OpCall call("nll_loss", Route::composed);
   check_classification(call.op(), log_probabilities, labels, options);
-  return negative_log_likelihood(log_probabilities.to(floating(log_probabilities.dtype())), labels, options);
+  return negative_log_likelihood(log_probabilities.to(floating(log_probabilities.dtype())),
+                                 {log_probabilities, labels, options}, options);
 }
 
 GpuArray binary_cross_entropy_with_logits(const GpuArray& logits, const GpuArray& target,
@@ -163,12 +165,15 @@ GpuArray binary_cross_entropy_with_logits(const GpuArray& logits, const GpuArray
     y = where((*weight == 0) * logical_not((y >= 0) * (y <= 1)), 0, y);  // such as -1 or NaN for a missing label
   }
   y = checked_probabilities(call.op(), y);
-  // An infinite logit on its target's side has no loss, like a large one, but would meet a factor of 0.
-  x = where(isinf(x) * ((x > 0) == y), sign(stop_gradient(x)) * 1000, x);
-  // Neither part is negative, so nothing cancels, and the small loss of a confident answer keeps its digits.
-  GpuArray losses = y * softplus(-x);
-  if (const auto& weight = options.pos_weight) losses = without_weightless(losses, *weight) * weight->to(dtype);
-  losses += (1 - y) * softplus(x);
+  GpuArray losses;
+  if (options.pos_weight) {
+    // A weight on the positive term is one on the whole loss, with another target.
+    const GpuArray positive = y * options.pos_weight->to(dtype), total = positive + (1 - y), is_void = total == 0;
+    losses =
+        without_weightless(logistic_loss(x, where(is_void, y, positive / where(is_void, 1, total))), total) * total;
+  } else {
+    losses = logistic_loss(x, y);
+  }
   if (options.weight) losses *= options.weight->to(dtype);
   return reduced(losses, options.reduction);
 }
@@ -190,8 +195,7 @@ GpuArray l1_loss(const GpuArray& prediction, const GpuArray& target, const LossO
 GpuArray huber_loss(const GpuArray& prediction, const GpuArray& target, const HuberOptions& options) {
   const OpCall call("huber_loss", Route::composed);
   if (!(options.delta > 0)) fail<ValueError>("huber_loss: delta must be above 0, not {}", options.delta);
-  const GpuArray error = difference(call.op(), prediction, target), slope = clamp(error, -options.delta, options.delta);
-  return reduced(slope * (error - slope / 2), options.reduction);
+  return reduced(huber(difference(call.op(), prediction, target), options.delta), options.reduction);
 }
 
 }  // namespace weft::nn

@@ -31,7 +31,8 @@ Host fold_rows(const Host& x, const Host& ids, Index rows, Fold fold) {
 Host aggregated(const Hosts& in, Index targets, Fold fold) {
   const Host sent = rows_at(in[0], in[1]);
   const Host messages = tabulate(sent.shape, [&](const Position& at) {
-    return sent.at(at) * (in.size() > 3 ? in[3].at(at.part(0, in[3].shape.ndim())) : 1);
+    const double weight = in.size() > 3 ? in[3].at(at.part(0, in[3].shape.ndim())) : 1;
+    return weight == 0 ? 0 : weight * sent.at(at);
   });
   return fold_rows(messages, in[2], targets, fold);
 }

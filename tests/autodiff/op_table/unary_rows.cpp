@@ -29,7 +29,8 @@ GpuArray seeded_dropout(const GpuArray& x, double p) {
 // As in PyTorch, a dropped NaN or infinity gives NaN.
 Host dropped(const Host& x, double p) {
   const Host kept = on_host(seeded_dropout(ones(x.shape, DType::float64, Device::cpu()), p));
-  return tabulate(x.shape, [&](const Position& at) { return kept.at(at) == 0 ? 0 * x.at(at) : x.at(at) / (1 - p); });
+  return tabulate(
+      x.shape, [&](const Position& at) { return kept.at(at) == 0 && !std::isnan(x.at(at)) ? 0 : x.at(at) / (1 - p); });
 }
 
 #define SCALAR(...) [](double x) -> double { return __VA_ARGS__; }

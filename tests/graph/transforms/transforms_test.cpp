@@ -126,7 +126,7 @@ DEVICE_TEST(EdgeTransforms, MatchPyG) {
 }
 
 DEVICE_TEST(EdgeTransforms, NameEachEdgesParent) {
-  EXPECT_EQ(ids(coalesce(small(), Merge::sum).edge_ids), (IdList{1, 4, 2, 0}));
+  EXPECT_EQ(ids(coalesce(small()).edge_ids), (IdList{1, 4, 2, 0}));
   const Subgraph both = to_undirected(small(), Merge::first);
   EXPECT_EQ(pairs_of(both.data.graph()), (Pairs{{0, 1}, {0, 2}, {1, 0}, {1, 1}, {2, 0}}));
   EXPECT_EQ(ids(both.edge_ids), (IdList{1, 0, 4, 2, 0}));
@@ -147,9 +147,9 @@ DEVICE_TEST(EdgeTransforms, NameEachEdgesParent) {
 
 DEVICE_TEST(EdgeTransforms, KeepDtypesButWidenSums) {
   const FeaturedGraph data = small().with_edge("flag", array({false, true, false, true, false}));
-  EXPECT_TRUE(same(coalesce(data, Merge::sum).data.edge("w"), array<Index>({10, 16, 4, 1})));
+  EXPECT_TRUE(same(coalesce(data).data.edge("w"), array<Index>({10, 16, 4, 1})));
   EXPECT_EQ(coalesce(data, Merge::max).data.edge("w").dtype(), DType::int32);
-  EXPECT_TRUE(same(coalesce(data, Merge::sum).data.edge("flag"), array({true, false, false, false})));
+  EXPECT_TRUE(same(coalesce(data).data.edge("flag"), array({true, false, false, false})));
   EXPECT_TRUE(same(coalesce(data, Merge::mean).data.edge("w"), array({5.F, 16.F, 4.F, 1.F})));
   EXPECT_EQ(add_self_loops(data).data.edge("flag").dtype(), DType::boolean);
   EXPECT_ERROR(ValueError, add_self_loops(data, {.fill_value = 1e12}), "add_self_loops", "'w'", "int32");
@@ -236,13 +236,6 @@ GPU_TEST(Transforms, LeaveEachFieldOnItsDevice) {
         EXPECT_EQ(id.device(), device);
     }
   }
-}
-
-DEVICE_TEST(Coalesce, SumsWeightsButKeepsLabels) {
-  const FeaturedGraph data(Graph(2, array({0, 0}), array({1, 1})), {}, {{"y", array({2, 2})}, {"w", ones({2})}});
-  EXPECT_TRUE(same(coalesce(data).data.edge("y"), array({2})));
-  EXPECT_TRUE(holds(coalesce(data).data.edge("w"), {1}, {2}));
-  EXPECT_ERROR(ValueError, coalesce(data.with_edge("y", array({2, 3}))), "coalesce", "'y'", "Merge");
 }
 
 }  // namespace

@@ -17,17 +17,11 @@ GpuArray zeros_like(const GpuArray& model);
 GpuArray ones_like(const GpuArray& model);
 /// 0, 1, ..., count - 1.
 GpuArray arange(Index count, DType dtype = DType::int64, Device device = default_device());
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray arange(T count, DType = {}, Device = Device::cpu()) = delete;
 /// `count` evenly spaced values, from `first` to `last` inclusive. The dtype is float32 or float64.
 GpuArray linspace(double first, double last, Index count, DType dtype = DType::float32,
                   Device device = default_device());
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray linspace(double, double, T count, DType = {}, Device = Device::cpu()) = delete;
 /// The identity matrix.
 GpuArray eye(Index size, DType dtype = DType::float32, Device device = default_device());
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray eye(T size, DType = {}, Device = Device::cpu()) = delete;
 
 }  // namespace weft
 #pragma GCC visibility pop

@@ -16,8 +16,6 @@ GpuArray gather(const GpuArray& source, const GpuArray& index, Axis axis = 0);
 /// A slot that gets nothing is 0, and ties share the gradient. The dtype is kept, except that a sum of booleans or
 /// integers is int64, and their mean is float32.
 GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce = Reduce::sum, Axis axis = 0);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray scatter(const GpuArray&, const GpuArray&, T size, Reduce = {}, Axis = 0) = delete;
 /// NumPy's take_along_axis: `index` has the rank of `source`, and broadcasts with it on the other axes.
 GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, Axis axis);
 /// The last axis of `index` holds coordinates in the leading axes of `source`.
@@ -28,8 +26,6 @@ GpuArray scatter_nd(const GpuArray& source, const GpuArray& index, const Shape& 
 GpuArray masked_select(const GpuArray& source, const GpuArray& mask);
 /// Adds a last axis of `classes` elements: 1 at each index, and 0 elsewhere.
 GpuArray one_hot(const GpuArray& index, Index classes, DType dtype = DType::int64);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray one_hot(const GpuArray&, T classes, DType = {}) = delete;
 /// The int64 positions at which a 1-d mask is not zero. It waits for the GPU, to learn how many there are.
 GpuArray nonzero(const GpuArray& mask);
 

@@ -15,12 +15,8 @@ GpuArray rand(const Shape& shape, DType dtype = DType::float32, Device device = 
 GpuArray randn(const Shape& shape, DType dtype = DType::float32, Device device = default_device());
 /// int64, uniform from `low` up to, but without, `high`.
 GpuArray randint(Index low, Index high, const Shape& shape, Device device = default_device());
-template <class Low, class High, detail::IfAnyFloat<Low, High> = 0>
-GpuArray randint(Low, High, const Shape&, Device = Device::cpu()) = delete;
 /// 0, 1, ..., count - 1 in random order, as int64.
 GpuArray randperm(Index count, Device device = default_device());
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray randperm(T count, Device = Device::cpu()) = delete;
 
 }  // namespace weft
 #pragma GCC visibility pop

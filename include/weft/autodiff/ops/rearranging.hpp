@@ -12,8 +12,6 @@ namespace weft {
 
 /// Moves elements `shift` places along `axis`. Those that fall off one end come back at the other.
 GpuArray roll(const GpuArray& x, Index shift, Axis axis);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray roll(const GpuArray&, T shift, Axis) = delete;
 
 /// For each axis, how many elements to add before and after it.
 using Padding = std::vector<std::pair<Index, Index>>;
@@ -28,21 +26,13 @@ GpuArray tile(const GpuArray& x, const Shape& counts);
 /// Repeats each entry of `axis` in place: `count` times, or as often as its element of an integer vector says.
 GpuArray repeat(const GpuArray& x, Index count, Axis axis);
 GpuArray repeat(const GpuArray& x, const GpuArray& counts, Axis axis);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray repeat(const GpuArray&, T count, Axis) = delete;
 
 /// tril zeroes what lies above a diagonal of the last two axes, and triu what lies below. Diagonal 1 is the one above
 /// the main one.
 GpuArray tril(const GpuArray& x, Index diagonal = 0);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray tril(const GpuArray&, T diagonal) = delete;
 GpuArray triu(const GpuArray& x, Index diagonal = 0);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray triu(const GpuArray&, T diagonal) = delete;
 /// The elements at (i, i + offset) of two axes, which give way to a new last axis.
 GpuArray diagonal(const GpuArray& x, Index offset = 0, Axis row_axis = 0, Axis column_axis = 1);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray diagonal(const GpuArray&, T offset, Axis = 0, Axis = 1) = delete;
 
 }  // namespace weft
 #pragma GCC visibility pop

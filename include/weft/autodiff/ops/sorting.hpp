@@ -21,8 +21,6 @@ struct TopK {
 };
 /// The first `k` of a sort, and where they were: the largest, unless the order is ascending.
 TopK topk(const GpuArray& x, Index k, Axis axis = -1, Order order = Order::descending);
-template <class T, detail::IfAnyFloat<T> = 0>
-TopK topk(const GpuArray&, T k, Axis = -1, Order = {}) = delete;
 
 /// The distinct values, ascending, with all NaNs as one. The gradient goes to each value's first occurrence.
 /// This and the functions below wait for the GPU, to learn the size of their result.
@@ -44,12 +42,8 @@ Unique unique_all(const GpuArray& x);
 
 /// How often each number from 0 occurs in an int32 or int64 vector, as at least `min_length` int64 counts.
 GpuArray bincount(const GpuArray& x, Index min_length = 0);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray bincount(const GpuArray&, T min_length) = delete;
 /// The same, adding up a weight for each occurrence.
 GpuArray bincount(const GpuArray& x, const GpuArray& weights, Index min_length = 0);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray bincount(const GpuArray&, const GpuArray&, T min_length) = delete;
 
 }  // namespace weft
 #pragma GCC visibility pop

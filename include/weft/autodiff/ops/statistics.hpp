@@ -13,15 +13,11 @@ GpuArray prod(const GpuArray& x, const AxisList& axes, Keepdims keepdims = false
 /// The sum of squared deviations over count - ddof. As in NumPy, ddof is 0 unless given; PyTorch's default is 1.
 GpuArray var(const GpuArray& x);
 GpuArray var(const GpuArray& x, const AxisList& axes, Keepdims keepdims = false, int ddof = 0);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray var(const GpuArray&, const AxisList&, Keepdims, T ddof) = delete;
 
 /// The square root of var. Where it is 0, so is its gradient.
 /// Write weft::std in full: on its own, the name is the standard library's namespace.
 GpuArray std(const GpuArray& x);
 GpuArray std(const GpuArray& x, const AxisList& axes, Keepdims keepdims = false, int ddof = 0);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray std(const GpuArray&, const AxisList&, Keepdims, T ddof) = delete;
 
 /// The p-norm of the elements as one vector, for p of at least 1 or infinite. Where it is 0, so is its gradient.
 /// Unlike in NumPy and PyTorch, the 1 of norm(x, 1) is an axis.

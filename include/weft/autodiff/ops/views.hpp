@@ -20,12 +20,8 @@ GpuArray broadcast_to(const GpuArray& x, const Shape& shape);
 /// Python's x[start:stop:step] on `axis`: negative bounds count from the end, and bounds beyond an end are clamped.
 /// A bound of {} is the end of the axis.
 GpuArray slice(const GpuArray& x, Axis axis, std::optional<Index> start, std::optional<Index> stop, Index step = 1);
-template <class Start = Index, class Stop = Index, class Step = Index, detail::IfAnyFloat<Start, Stop, Step> = 0>
-GpuArray slice(const GpuArray&, Axis, Start, Stop, Step = 1) = delete;
 /// The elements at one position of `axis`, which is dropped. A negative position counts from the end.
 GpuArray select(const GpuArray& x, Axis axis, Index position);
-template <class T, detail::IfAnyFloat<T> = 0>
-GpuArray select(const GpuArray&, Axis, T position) = delete;
 /// Drops every axis of extent 1.
 GpuArray squeeze(const GpuArray& x);
 /// Drops one axis, whose extent must be 1.

@@ -14,12 +14,11 @@ namespace weft {
 enum class Merge { sum, mean, max, min, first };
 
 /// One edge for each pair that has any, sorted by source and then by target. Its id is the first of those merged.
-/// Without `merge`, float fields are weights, which are summed. Other fields are labels, which are kept, and must agree
-/// or it is a ValueError.
-Subgraph coalesce(const FeaturedGraph& data, std::optional<Merge> merge = {});
+Subgraph coalesce(const FeaturedGraph& data, Merge merge = Merge::sum);
 
-/// The edges and their reverses, coalesced, so that by default weights become A + transpose(A), as in PyG. An edge's id
-/// is the first that had its direction, or else the first that it reverses. ValueError for a bipartite graph.
+/// The edges and their reverses, coalesced. Without `merge`, float fields are weights and become A + transpose(A), as
+/// in PyG; other fields are labels, which are kept, and must agree or it is a ValueError. An edge's id is the first
+/// that had its direction, or else the first that it reverses. ValueError for a bipartite graph.
 Subgraph to_undirected(const FeaturedGraph& data, std::optional<Merge> merge = {});
 
 /// Every edge turned round, in the same order. A bipartite graph swaps its sides, so it must have no node fields.

@@ -1,6 +1,6 @@
 // Graphs from points, by Euclidean distance. `points` has a row for each node, or is a vector of positions on a line.
-// An edge leads from a neighbour to its centre, and edges are sorted by centre and then by distance. The search is a
-// k-d tree on the host, in float64, and the graph is on the device of the points. Where neighbours tie for the last
+// An edge leads from a neighbour to its centre, and edges are sorted by centre and then by distance. The search is
+// on the host, in float64, and the graph is on the device of the points. Where neighbours tie for the last
 // place, the choice is arbitrary but repeats. A coordinate that is not finite is a ValueError.
 #pragma once
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "weft/graph/graph.hpp"
+#include "weft/io/sparse_matrix.hpp"
 #include "weft/nn/graph/node_pair.hpp"
 #include "weft/nn/module.hpp"
 
@@ -79,12 +80,12 @@ class GraphAttention : public Module {
   void add_bias();
   void add_last_weights();
   // x * weight^T, as (rows, heads, width).
-  GpuArray project(const GpuArray& x, const GpuArray& weight) const;
+  GpuArray project(const Call& call, const GpuArray& x, const GpuArray& weight) const;
 
   // The output is (targets, heads, width).
   virtual Attended attend_in_heads(const Call& call) const = 0;
   Attended run(const Graph& graph, const GpuArray& x, const GpuArray* target_x, const GpuArray* edge_features,
-               bool wants_attention) const;
+               bool wants_attention, const SparseMatrix* sparse = nullptr) const;
   Index out() const { return options_.concat ? options_.heads * out_per_head_ : out_per_head_; }
 
   const char* name_;
@@ -99,6 +100,10 @@ class GATConv : public GraphAttention {
  public:
   /// `in` is the width of the sources' features.
   GATConv(Index in, Index out_per_head, const GATOptions& options = {});
+
+  using GraphAttention::operator();
+  /// With sparse features, whose projection costs their entries alone.
+  GpuArray operator()(const Graph& graph, const SparseMatrix& x) const;
 
  private:
   Attended attend_in_heads(const Call& call) const override;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/io/sparse_matrix.hpp"
 #include "weft/nn/module.hpp"
 
 #pragma GCC visibility push(default)
@@ -12,6 +13,7 @@ class Dropout : public Module {
   explicit Dropout(double p);
   /// In training mode, each call draws a new mask from this thread's random stream.
   GpuArray operator()(const GpuArray& x) const;
+  SparseMatrix operator()(const SparseMatrix& x) const;
 
  private:
   double p_;

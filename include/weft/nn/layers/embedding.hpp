@@ -12,6 +12,10 @@ struct EmbeddingOptions {
   /// The id of a row that gets no gradient. In a new weight it is zero. Like any id it is not negative, or it is an
   /// IndexError: for PyTorch's -1, write count - 1.
   std::optional<Index> padding_idx = {};
+  /// Whether the gradient holds only the rows that were looked up, so that a step costs those and not the table. An
+  /// optimiser then moves no other row, whatever its momentum or weight decay: Adam becomes PyTorch's SparseAdam. If
+  /// the loss also reads the weight in another way, its gradient is dense as usual.
+  bool sparse = false;
 };
 
 /// A table of rows, looked up by id. Parameter: weight (count, width), from the standard normal distribution.
@@ -28,6 +32,7 @@ class Embedding : public Module {
  private:
   Parameter weight_;
   std::optional<Index> padding_idx_;
+  bool sparse_;
 };
 
 }  // namespace weft::nn

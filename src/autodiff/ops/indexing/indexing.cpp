@@ -7,8 +7,8 @@
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
 #include "kernels/indexing.hpp"
-#include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/logic.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
 namespace weft {
@@ -73,6 +73,7 @@ GpuArray shared_out(const GpuArray& values, const GpuArray& index, int axis) {
 
 struct Gather {
   int axis;
+  bool has_sparse_gradient = false;
   static constexpr bool multilinear = true;
   static constexpr std::size_t checked_outputs = 0;
 
@@ -87,12 +88,13 @@ struct Gather {
     return raw::reshape(through_rows(source, raw::extents(source.shape(), axis), index.size(), gather_rows), shape);
   }
   void vjp(Vjp& step) const {
+    if (has_sparse_gradient) return step.give_rows(0, step.inputs[1], step.take());
     step.give(0, scatter(step.take(), step.inputs[1], step.spec(0).shape[axis], Reduce::sum, axis));
   }
   GpuArray batch(const Batch& batch) const {
     const GpuArray &source = batch.inputs[0], &index = batch.inputs[1];
     if (!batch.varies[1]) return gather(source, index, axis + 1);
-    if (!batch.varies[0]) return move_axis(gather(source, index, axis), axis, 0);
+    if (!batch.varies[0]) return move_axis(apply_op(*this, source, index), axis, 0);
     const GpuArray joined = flatten(move_axis(source, 0, axis), axis, axis + 1);
     return move_axis(gather(joined, joined_index(index, source.size(axis + 1), source.device()), axis), axis, 0);
   }
@@ -120,8 +122,8 @@ struct Scatter {
   void vjp(Vjp& step) const {
     const GpuArray g = step.take(), &index = step.inputs[1];
     if (is_linear()) return step.give(0, gather(reduce == Reduce::sum ? g : shared_out(g, index, axis), index, axis));
-    const GpuArray won = winners(step.inputs[0], index, step.outputs[0]).to(g.dtype());
-    step.give(0, won * gather(g / maximum(added(won, index), 1), index, axis));
+    const GpuArray won = winners(step.inputs[0], index, step.outputs[0]);
+    step.give(0, where(won, gather(g / maximum(added(won.to(g.dtype()), index), 1), index, axis), 0));
   }
   GpuArray jvp(const Jvp& step) const {
     const GpuArray tangent = step.tangent(0), &index = step.inputs[1];
@@ -158,6 +160,12 @@ GpuArray gather(const GpuArray& source, const GpuArray& index, Axis axis) {
   return apply_op(Gather{axis}, source, index);
 }
 
+GpuArray gather_sparsely(const GpuArray& table, const GpuArray& index) {
+  checked_size("gather", checked_splice("gather", table.shape(), 0, 1, index.shape()));
+  const OpCall call("gather");
+  return apply_op(Gather{0, true}, table, index);
+}
+
 GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce, Axis axis) {
   axis = checked_axis("scatter", axis, source.shape(), index.ndim() == 0 ? 1 : 0);
   if (size < 0) fail<ShapeError>("scatter: the size must be at least 0, not {}", size);
@@ -175,12 +183,6 @@ GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Redu
   }
   const OpCall call("scatter", choose_route(raw::has_slab(source, axis, index.ndim())));
   return apply_op(Scatter{size, reduce, axis}, source, index);
-}
-
-GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, Axis axis) {
-  const OpCall call("take_along_axis", Route::composed);
-  const GpuArray positions = positions_along("take_along_axis", source.shape(), index, axis, source.device());
-  return gather(flatten(source), positions);
 }
 
 GpuArray gather_nd(const GpuArray& source, const GpuArray& index) {
@@ -222,11 +224,13 @@ GpuArray one_hot(const GpuArray& index, Index classes, DType dtype) {
 GpuArray nonzero(const GpuArray& mask) {
   const OpCall call("nonzero");
   if (mask.ndim() != 1) fail<ShapeError>("nonzero: the mask must have one axis, but has shape {}", mask.shape());
-  if (mask.size() == 0) return zeros({0}, DType::int64, mask.device());
-  // Sorted by this key, the positions that are wanted come first, in order.
-  const auto sorted = raw::sorted_index((mask == 0).to(DType::int64), 2, mask.device());
-  const GpuArray positions = slice(sorted.order, 0, 0, select(sorted.offsets, 0, 1).item<Index>());
-  return cat({positions}, 0);  // a copy, so that the other positions can be freed
+  const GpuArray flags = mask.to(DType::boolean);
+  GpuArray positions = raw::empty("nonzero", {sum(flags).item<Index>()}, DType::int64, mask.device());
+  if (positions.size() == 0) return positions;
+  raw::backend(mask).indexing.nonzero(raw::data<std::uint8_t>(raw::dense(flags)), mask.size(), positions.size(),
+                                      raw::data<Index>(positions));
+  raw::set_bounds(positions, raw::Bounds{0, mask.size() - 1});
+  return positions;
 }
 
 }  // namespace weft

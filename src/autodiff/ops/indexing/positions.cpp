@@ -29,7 +29,7 @@ GpuArray joined_index(const GpuArray& stacked, Index size, Device device) {
   return known_below(as_int64(stacked, device) + starts, slices * size);
 }
 
-GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& index, int axis, Device device) {
+int check_index_along(const char* op, const Shape& shape, const GpuArray& index, int axis) {
   axis = checked_axis(op, axis, shape);
   bool matches = index.ndim() == shape.ndim();
   for (int other = 0; matches && other < shape.ndim(); ++other) {
@@ -41,7 +41,11 @@ GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& ind
         index.shape(), shape, axis);
   }
   check_index(op, index, axis, shape[axis], shape);
+  return axis;
+}
 
+GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& index, int axis, Device device) {
+  axis = check_index_along(op, shape, index, axis);
   const auto [outer, length, inner] = raw::extents(shape, axis);
   const auto count = [&](Index extent) { return arange(extent, DType::int64, device); };
   const GpuArray starts = reshape(unsqueeze(count(outer) * (length * inner), 1) + count(inner), shape.with(axis, 1));

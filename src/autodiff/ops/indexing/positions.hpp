@@ -17,6 +17,15 @@ GpuArray as_int64(const GpuArray& index, Device device);
 // The stacked index of a vmap, as one into the slices' axes of `size` laid end to end.
 GpuArray joined_index(const GpuArray& stacked, Index size, Device device);
 
+// gather along axis 0, by a checked index. The table's gradient holds only the rows that were read.
+GpuArray gather_sparsely(const GpuArray& table, const GpuArray& index);
+
+// For an index as take_along_axis takes it, into an array of `shape`. Returns the axis, counted from the front.
+int check_index_along(const char* op, const Shape& shape, const GpuArray& index, int axis);
+
+// put_along_axis, for a checked index that broadcasts to the values, which are like `x` on all other axes.
+GpuArray put_along(GpuArray&& x, const GpuArray& index, const GpuArray& values, int axis);
+
 // Of the elements that take_along_axis reads from an array of `shape`.
 GpuArray positions_along(const char* op, const Shape& shape, const GpuArray& index, int axis, Device device);
 

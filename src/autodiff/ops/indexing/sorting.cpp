@@ -16,17 +16,18 @@
 namespace weft {
 namespace {
 
-// Along the last axis.
+// The first `kept` positions, along the last axis.
 struct Argsort {
   Order order;
+  Index kept;
 
-  static ArraySpec infer(Inputs in) { return {in[0].shape(), DType::int64, in[0].device()}; }
+  ArraySpec infer(Inputs in) const { return {in[0].shape().with(-1, kept), DType::int64, in[0].device()}; }
   GpuArray run(Inputs in) const {
     const GpuArray rows = raw::dense(in[0]);
     const Index length = rows.size(-1);
     GpuArray positions = infer(in).empty("argsort");
-    if (rows.size() > 0) {
-      raw::backend(rows).indexing.argsort(rows.dtype(), rows.size() / length, length, order == Order::descending,
+    if (positions.size() > 0) {
+      raw::backend(rows).indexing.argsort(rows.dtype(), rows.size() / length, length, kept, order == Order::descending,
                                           raw::data(rows), raw::data<Index>(positions));
     }
     raw::set_bounds(positions, raw::Bounds{0, length - 1});
@@ -34,6 +35,11 @@ struct Argsort {
   }
   GpuArray batch(const Batch& batch) const { return apply_op(*this, batch.inputs[0]); }
 };
+
+GpuArray first_in_order(const GpuArray& x, Index kept, int axis, Order order) {
+  const int last = x.ndim() - 1;
+  return move_axis(apply_op(Argsort{order, kept}, move_axis(stop_gradient(x), axis, last)), last, axis);
+}
 
 struct Runs {
   GpuArray order;   // sorts the flattened array
@@ -62,8 +68,7 @@ Index count_bins(const GpuArray& x, Index min_length) {
 GpuArray argsort(const GpuArray& x, Axis axis, Order order) {
   const OpCall call("argsort");
   axis = checked_axis("argsort", axis, x.shape());
-  const int last = x.ndim() - 1;
-  return move_axis(apply_op(Argsort{order}, move_axis(stop_gradient(x), axis, last)), last, axis);
+  return first_in_order(x, x.size(axis), axis, order);
 }
 
 GpuArray sort(const GpuArray& x, Axis axis, Order order) {
@@ -79,7 +84,7 @@ TopK topk(const GpuArray& x, Index k, Axis axis, Order order) {
     fail<ValueError>("topk: k must be from 0 to {}, the size of axis {} of shape {}, not {}", x.size(axis), axis,
                      x.shape(), k);
   }
-  const GpuArray indices = contiguous(slice(argsort(x, axis, order), axis, 0, k));
+  const GpuArray indices = contiguous(first_in_order(x, k, axis, order));
   return {take_along_axis(x, indices, axis), indices};
 }
 

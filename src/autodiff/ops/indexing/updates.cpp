@@ -8,7 +8,6 @@
 #include "autodiff/ops/slices.hpp"
 #include "base/fail.hpp"
 #include "base/shapes.hpp"
-#include "kernels/indexing.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
@@ -30,15 +29,6 @@ GpuArray fitted(const char* op, const GpuArray& values, const GpuArray& x, const
   return broadcast_to(values.to(x.dtype()), place);
 }
 
-// `values` has the shape that gather(x, index, axis) would, and `x` is dense and nobody else's.
-void write_rows(const GpuArray& x, int axis, const GpuArray& index, const GpuArray& values) {
-  if (values.size() == 0) return;
-  const GpuArray from = raw::has_slab(values, axis, index.ndim()) ? values : raw::dense(values);
-  raw::backend(x).indexing.put(element_size(x.dtype()), *raw::slab(from, axis, index.ndim()),
-                               raw::extents(from.shape(), axis, index.ndim()),
-                               raw::data<Index>(raw::flat_index(index, x.device())), x.size(axis), raw::data(x));
-}
-
 // For each element of an index below `size`, whether no later one has its value.
 struct IsLastMention {
   Index size;
@@ -49,7 +39,7 @@ struct IsLastMention {
   GpuArray run(Inputs in) const {
     const GpuArray numbers = reshape(arange(in[0].size(), DType::int64, device), in[0].shape());
     const GpuArray last = raw::empty("put", {size}, DType::int64, device);
-    write_rows(last, 0, in[0], numbers);
+    raw::write_rows(last, 0, in[0], numbers);
     return gather(last, in[0]) == numbers;
   }
   GpuArray batch(const Batch& batch) const {
@@ -64,7 +54,7 @@ struct PutRows {
 
   GpuArray run(Inputs in) const {
     raw::make_writable(in[0]);
-    write_rows(in[0], axis, in[1], in[2]);
+    raw::write_rows(in[0], axis, in[1], in[2]);
     return std::move(in[0]);
   }
   static Positions saves(Positions /*differentiated*/) { return input_at(1); }
@@ -174,6 +164,12 @@ GpuArray put_slice(GpuArray&& x, Axis axis, const Range& range, const GpuArray& 
 
 GpuArray put_along_axis(GpuArray&& x, const GpuArray& index, const GpuArray& values, Axis axis) {
   const OpCall call("put_along_axis");
+  axis = check_index_along("put_along_axis", x.shape(), index, axis);
+  const Shape place = x.shape().with(axis, index.size(axis));
+  if (broadcast_shapes("put_along_axis", place, index.shape()) == place) {
+    const GpuArray each = fitted("put_along_axis", values, x, place);
+    return put_along(std::move(x), index, each, axis);
+  }
   const GpuArray positions = positions_along("put_along_axis", x.shape(), index, axis, x.device());
   return put_entries("put_along_axis", std::move(x), index.ndim(), positions, values);
 }

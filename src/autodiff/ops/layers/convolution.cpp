@@ -1,9 +1,11 @@
 #include "autodiff/ops/layers/convolution.hpp"
 
 #include <cstdint>
+#include <limits>
 
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/primitive.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
 
@@ -71,6 +73,42 @@ GpuArray fold(const GpuArray& patches, const Window& window) {
   return apply_op(Fold{window}, patches);
 }
 
+// A max has a second result: the pixel that won.
+struct PoolWindows {
+  Window window;
+  bool takes_max;
+
+  ArraySpec infer(Inputs in) const {
+    return ArraySpec::like(in[0], {in[0].size(0), in[0].size(1), window.positions()});
+  }
+  GpuArray definition(const Arrays& in) const {
+    constexpr int tap_axis = 2;
+    if (!takes_max) return mean(unfold(in[0], window, 0), tap_axis);
+    // The rule of max would share the gradient between equal elements.
+    const GpuArray patches = unfold(in[0], window, -std::numeric_limits<double>::infinity());
+    return squeeze(take_along_axis(patches, argmax(patches, tap_axis, true), tap_axis), tap_axis);
+  }
+  Arrays run(Inputs in) const {
+    const GpuArray y = infer(in).empty("pool");
+    const GpuArray winners = raw::empty("pool", {takes_max ? y.size() : 0}, DType::int64, y.device());
+    raw::backend(y).convolution.pool(y.dtype(), window, y.size(0) * y.size(1), raw::data(raw::dense(in[0])),
+                                     raw::data(y), raw::data<Index>(winners));
+    return {y, winners};
+  }
+  static Positions saves(Positions /*differentiated*/) { return all_inputs | later_outputs; }
+  void backward(Vjp& step) const {
+    GpuArray d_images = step.spec(0).empty("pool");
+    raw::backend(d_images).convolution.pool_backward(d_images.dtype(), window, d_images.size(0) * d_images.size(1),
+                                                     raw::data(raw::dense(step.take())),
+                                                     raw::data<Index>(step.outputs[1]), raw::data(d_images));
+    check_result(d_images);
+    step.give(0, std::move(d_images));
+  }
+  GpuArray batch(const Batch& batch) const {
+    return split_batch(pool_windows(flatten(batch.inputs[0], 0, 1), window, takes_max), batch, batch.inputs[0].size(1));
+  }
+};
+
 GpuArray aligned_for_kernel(const GpuArray& x) {
   if (raw::is_dense(x) && reinterpret_cast<std::uintptr_t>(raw::data(x)) % Convolution::alignment == 0) return x;
   return raw::copy(x);
@@ -133,6 +171,14 @@ struct Convolve {
 GpuArray unfold(const GpuArray& images, const Window& window, double fill) {
   const OpCall call("unfold");
   return apply_op(Unfold{window, fill}, images);
+}
+
+GpuArray pool_windows(const GpuArray& images, const Window& window, bool takes_max) {
+  const OpCall call(takes_max ? "max_pool" : "avg_pool", choose_route(images.size() > 0));
+  const auto is_whole = [](const kernels::Slide& slide) { return slide.kernel == slide.input && slide.padding == 0; };
+  if (!takes_max && is_whole(window.rows) && is_whole(window.columns)) return mean(flatten(images, 2), 2, true);
+  const PoolWindows op{window, takes_max};
+  return call.uses_kernel() ? apply_op(op, images).front() : op.definition({images});
 }
 
 GpuArray convolve(const Convolution& convolution, Tensor wanted, const GpuArray& first, const GpuArray& second) {

@@ -17,8 +17,7 @@ struct NormalizeRows {
   double eps;
 
   GpuArray definition(const Arrays& inputs) const {
-    const Moments moments = moments_of(inputs[rows], {1}, eps);
-    GpuArray y = moments.deviations * moments.scale;
+    GpuArray y = moments_of(inputs[rows], {1}, eps).normalized;
     if (inputs.size() > weight) y = std::move(y) * inputs[weight];
     return inputs.size() > bias ? std::move(y) + inputs[bias] : y;
   }
@@ -30,15 +29,17 @@ struct NormalizeRows {
   }
 
   void backward(Vjp& step) const {
-    const bool needs_weight = step.inputs.size() > weight && step.needs(weight);
-    const GpuArray g = raw::dense(step.take()), weight_terms = needs_weight ? raw::empty_like(g) : GpuArray();
+    const auto needs = [&](Input input) { return step.inputs.size() > input && step.needs(input); };
+    const GpuArray g = raw::dense(step.take());
+    const GpuArray d_affine = ArraySpec::like(g, {needs(weight) || needs(bias) ? 2 : 0, g.size(1)}).empty("layer_norm");
     GpuArray d_rows = raw::empty_like(g);
     raw::backend(g).normalization.normalize_backward(g.dtype(), operands(step.inputs), raw::data(g), raw::data(d_rows),
-                                                     raw::data(weight_terms));
+                                                     raw::data(d_affine));
     check_result(d_rows);
+    check_result(d_affine);
     step.give(rows, std::move(d_rows));
-    if (needs_weight) step.give(weight, sum(weight_terms, 0));
-    if (step.inputs.size() > bias && step.needs(bias)) step.give(bias, sum(g, 0));
+    if (needs(weight)) step.give(weight, select(d_affine, 0, 0));
+    if (needs(bias)) step.give(bias, select(d_affine, 0, 1));
   }
 
   // The pointers are into `inputs`, which are made dense.

@@ -24,18 +24,22 @@ struct ExactReduction {
     const GpuArray& x = in[0];
     const DType dtype = infer(in).dtype;
     if (x.size() == 0) return zeros(over.result_shape(keepdims), dtype, x.device());
-    GpuArray y = x;
-    for (const kernels::Extents& run : over.runs(x.shape())) {
-      const GpuArray from = raw::dense(y);
-      y = raw::empty(op, {run.outer, run.inner}, dtype, x.device());
-      raw::backend(x).reductions.reduce(reduction, from.dtype(), run, raw::data(from), raw::data(y));
-    }
-    return raw::reshape(raw::cast(y, dtype), over.result_shape(keepdims));
+    const GpuArray result = in_memory_order(x, over, [&](GpuArray y, const ReducedAxes& axes) {
+      for (const kernels::Extents& run : axes.runs(y.shape())) {
+        const GpuArray from = raw::dense(y);
+        y = raw::empty(op, {run.outer, run.inner}, dtype, x.device());
+        raw::backend(x).reductions.reduce(reduction, from.dtype(), run, raw::data(from), raw::data(y));
+      }
+      return raw::reshape(raw::cast(y, dtype), axes.kept_shape);
+    });
+    return raw::reshape(raw::dense(result), over.result_shape(keepdims));
   }
   static Positions saves(Positions /*differentiated*/) { return all_inputs | first_output; }
   void vjp(Vjp& step) const {
-    const GpuArray g = step.take(), won = winners(step.inputs[0], step.outputs[0]).to(g.dtype());
-    step.give(0, won * (reshape(g, over.kept_shape) / sum(won, over.axes, true)));
+    const GpuArray g = step.take(), won = winners(step.inputs[0], step.outputs[0]);
+    const GpuArray counts = sum(won, over.axes, true).to(g.dtype());
+    // A line with a NaN has no winner, and all of it gets NaN.
+    step.give(0, where(won, reshape(g, over.kept_shape) / counts, 0 / counts));
   }
   GpuArray jvp(const Jvp& step) const {
     const GpuArray tangent = step.tangent(0), won = winners(step.inputs[0], step.outputs[0]);
@@ -60,12 +64,14 @@ struct Locate {
   ArraySpec infer(Inputs in) const { return {in[0].shape().with(axis, 1), DType::int64, in[0].device()}; }
   GpuArray run(Inputs in) const {
     const GpuArray& x = in[0];
-    GpuArray positions = infer(in).empty(op);
-    if (positions.size() == 0) return positions;
-    raw::backend(x).reductions.locate(extreme, x.dtype(), raw::extents(x.shape(), axis), raw::data(raw::dense(x)),
-                                      raw::data<Index>(positions));
-    raw::set_bounds(positions, raw::Bounds{0, x.size(axis) - 1});
-    return positions;
+    if (x.size() == 0) return infer(in).empty(op);
+    return raw::dense(in_memory_order(x, {op, x.shape(), {axis}}, [&](const GpuArray& from, const ReducedAxes& over) {
+      GpuArray positions = raw::empty(op, over.kept_shape, DType::int64, x.device());
+      raw::backend(x).reductions.locate(extreme, x.dtype(), raw::extents(from.shape(), over.axes.front()),
+                                        raw::data(raw::dense(from)), raw::data<Index>(positions));
+      raw::set_bounds(positions, raw::Bounds{0, over.count - 1});
+      return positions;
+    }));
   }
   GpuArray batch(const Batch& batch) const { return apply_op(Locate{op, extreme, axis + 1}, batch.inputs[0]); }
 };
@@ -104,7 +110,8 @@ GpuArray locate(const char* op, Reduction extreme, const GpuArray& x, int axis, 
   const OpCall call(op);
   const ReducedAxes over(op, x.shape(), {axis});
   check_not_empty(op, x, over);
-  return reshape(apply_op(Locate{op, extreme, over.axes.front()}, x), over.result_shape(keepdims));
+  const auto run = [&](const GpuArray& lines, int along) { return apply_op(Locate{op, extreme, along}, lines); };
+  return reshape(along_lines(x, over.axes.front(), run), over.result_shape(keepdims));
 }
 
 }  // namespace
@@ -147,7 +154,8 @@ GpuArray argmin(const GpuArray& x) { return argmin(flatten(x), 0); }
 
 GpuArray cumsum(const GpuArray& x, Axis axis) {
   const OpCall call("cumsum");
-  return apply_op(Cumsum{checked_axis("cumsum", axis, x.shape())}, x);
+  return along_lines(x, checked_axis("cumsum", axis, x.shape()),
+                     [](const GpuArray& lines, int along) { return apply_op(Cumsum{along}, lines); });
 }
 
 }  // namespace weft

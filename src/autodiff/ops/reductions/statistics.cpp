@@ -4,7 +4,7 @@
 
 #include "autodiff/ops/elementwise.hpp"
 #include "autodiff/ops/reductions/sums.hpp"
-#include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
 
 namespace weft {
 namespace {
@@ -22,49 +22,7 @@ GpuArray variance(const char* op, const GpuArray& x, const Axes& axes, bool keep
   return add_up(deviations, over, keepdims, {Summation::Of::squares, divisor, takes_root}, floating(x.dtype()));
 }
 
-// A product's factors are float64, whose exponents are kept within `safe_reach` by steps that are counted beside them.
-constexpr int safe_reach = 374, widest_reach = 1000;
-constexpr double exponent_step = 0x1p700, step_threshold = 0x1p350;
-
-// `x` times exponent_step to the power of `steps`, which are from -1 to 1.
-GpuArray stepped(const GpuArray& x, const GpuArray& steps) {
-  const GpuArray one = ones({}, DType::float64, x.device());
-  return x * where(steps > 0, exponent_step, where(steps < 0, 1 / exponent_step, one));
-}
-
-// Multiplying halves, again and again, gives exact derivatives of every order even where some factors are 0.
-GpuArray multiply_columns(GpuArray factors, int reach) {
-  std::optional<GpuArray> steps;
-  for (Index count = factors.size(1); count > 1; count = factors.size(1), reach *= 2) {
-    if (is_floating(factors.dtype()) && 2 * reach > widest_reach) {
-      const GpuArray size = abs(stop_gradient(factors));
-      const GpuArray up = ((size > 0) * (size < 1 / step_threshold)).to(DType::int32) - (size > step_threshold);
-      factors = stepped(factors, up);
-      steps = steps ? *steps - sum(up, 1, true) : -sum(up, 1, true);
-      reach = safe_reach;
-    }
-    const Arrays parts = split(factors, {count / 2, count / 2, count % 2}, 1);
-    factors = count % 2 == 0 ? parts[0] * parts[1] : hcat({parts[0] * parts[1], parts[2]});
-  }
-  // Three steps take any product out of the range of a double.
-  for (int i = 0; steps && i < 3; ++i) {
-    factors = stepped(factors, *steps);
-    *steps -= sign(*steps);
-  }
-  return factors;
-}
-
 }  // namespace
-
-GpuArray prod(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
-  const OpCall call("prod", Route::composed);
-  const ReducedAxes over("prod", x.shape(), axes);
-  if (x.size() == 0) return sum(x, axes, keepdims) + 1;
-  const bool of_floats = is_floating(x.dtype());
-  const int reach = !of_floats ? 0 : x.dtype() == DType::float32 ? 149 : 1074;  // the largest exponent of a factor
-  const GpuArray product = multiply_columns(as_rows(x.to(of_floats ? DType::float64 : DType::int64), over), reach);
-  return reshape(of_floats ? product.to(x.dtype()) : product, over.result_shape(keepdims));
-}
 
 GpuArray var(const GpuArray& x, const AxisList& axes, Keepdims keepdims, int ddof) {
   const OpCall call("var", Route::composed);
@@ -96,16 +54,18 @@ GpuArray norm(const GpuArray& x, const AxisList& axes, Keepdims keepdims, double
 
 GpuArray any(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   const OpCall call("any", Route::composed);
-  return sum(x.to(DType::boolean), ReducedAxes("any", x.shape(), axes).axes, keepdims) > 0;
+  const ReducedAxes over("any", x.shape(), axes);
+  return over.count == 0 ? zeros(over.result_shape(keepdims), DType::boolean, x.device())
+                         : max(x.to(DType::boolean), axes, keepdims);
 }
 
 GpuArray all(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
   const OpCall call("all", Route::composed);
   const ReducedAxes over("all", x.shape(), axes);
-  return sum(x.to(DType::boolean), axes, keepdims) == over.count;
+  return over.count == 0 ? ones(over.result_shape(keepdims), DType::boolean, x.device())
+                         : min(x.to(DType::boolean), axes, keepdims);
 }
 
-GpuArray prod(const GpuArray& x) { return prod(x, all_axes(x.ndim())); }
 GpuArray var(const GpuArray& x) { return var(x, all_axes(x.ndim())); }
 GpuArray std(const GpuArray& x) { return std(x, all_axes(x.ndim())); }
 GpuArray norm(const GpuArray& x) { return norm(x, all_axes(x.ndim())); }

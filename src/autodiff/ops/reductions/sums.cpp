@@ -42,7 +42,10 @@ struct Sum {
   ArraySpec infer(Inputs in) const { return {over.result_shape(keepdims), dtype, in[0].device()}; }
   GpuArray run(Inputs in) const {
     const bool is_view = of_values() && over.count == 1 && summation.divisor == 1 && dtype == in[0].dtype();
-    return raw::reshape(is_view ? in[0] : run_summation(in[0], over, summation, dtype), over.result_shape(keepdims));
+    const auto add = [&](const GpuArray& x, const ReducedAxes& axes) {
+      return run_summation(x, axes, summation, dtype);
+    };
+    return raw::reshape(is_view ? in[0] : raw::dense(in_memory_order(in[0], over, add)), over.result_shape(keepdims));
   }
   Positions saves(Positions /*differentiated*/) const {
     return of_values() ? 0 : summation.root ? all_inputs | first_output : all_inputs;
@@ -115,10 +118,13 @@ Moments moments_of(const GpuArray& x, const Axes& axes, double eps) {
   const auto mean_square = [&](const GpuArray& values) {
     return add_up(values, over, true, {Summation::Of::squares, static_cast<double>(over.count)}, DType::float64);
   };
-  GpuArray centre = mean(x, axes, true), deviations = x - centre;
+  // A deviation can be twice the largest float, so all this is of halves.
+  GpuArray deviations = x * 0.5;
+  const GpuArray centre = mean(deviations, axes, true);
+  deviations = std::move(deviations) - centre;
   if (x.dtype() != DType::float64) {
     const GpuArray variance = mean_square(deviations);
-    return {centre, variance, deviations, rsqrt(variance + eps).to(x.dtype())};
+    return {2 * centre, 4 * variance, deviations * rsqrt(variance + eps / 4).to(x.dtype())};
   }
   // Doubles have no wider type. So the rounding of their mean is undone, and large ones are scaled.
   const GpuArray correction = mean(deviations, axes, true);
@@ -126,8 +132,8 @@ Moments moments_of(const GpuArray& x, const Axes& axes, double eps) {
   const GpuArray variance = mean_square(stop_gradient(deviations));
   const GpuArray factor =
       where(variance > kernels::large_double * kernels::large_double, kernels::double_shrink, ones_like(variance));
-  const GpuArray scale = factor * rsqrt(mean_square(deviations * factor) + eps * square(factor));
-  return {centre + correction, variance, deviations, scale};
+  const GpuArray scale = factor * rsqrt(mean_square(deviations * factor) + eps / 4 * square(factor));
+  return {2 * (centre + correction), 4 * variance, deviations * scale};
 }
 
 }  // namespace weft

@@ -14,11 +14,10 @@ GpuArray add_up(const GpuArray& x, const ReducedAxes& over, bool keepdims, Summa
 // A norm `y` as it is. Where it is 0 it has no second derivative, so that is made NaN rather than left a silent 0.
 GpuArray with_kink_at_zero(const GpuArray& y);
 
-// What normalises a float array over some axes, which all of these keep.
+// A float array's statistics over some axes, which they keep.
 struct Moments {
-  GpuArray mean, variance;  // for running statistics; the variance is float64
-  GpuArray deviations;      // from the mean
-  GpuArray scale;           // 1 / sqrt(variance + eps)
+  GpuArray mean, variance;  // the variance is float64
+  GpuArray normalized;      // (x - mean) / sqrt(variance + eps)
 };
 Moments moments_of(const GpuArray& x, const Axes& axes, double eps);
 

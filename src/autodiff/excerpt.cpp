@@ -1,0 +1,51 @@
+#include <set>
+
+#include "autodiff/recording.hpp"
+
+namespace weft::detail {
+namespace {
+
+// The numbers of the nodes that `slots` depend on, as far back as the slot `earliest`. Null if there are over `most`.
+std::optional<std::set<std::size_t>> ancestors_of(Nodes& nodes, std::vector<Slot> slots, Slot earliest,
+                                                  std::size_t most) {
+  std::set<std::size_t> found;
+  while (!slots.empty()) {
+    const Slot slot = slots.back();
+    slots.pop_back();
+    const auto after = std::ranges::upper_bound(nodes.list, slot, {}, &Node::first_output);
+    if (slot <= earliest || after == nodes.list.begin() || slot >= after[-1].first_output + after[-1].outputs) continue;
+    if (!found.insert(after - nodes.list.begin() - 1).second) continue;
+    if (found.size() > most) return std::nullopt;
+    for (const Nodes::Input& input : nodes.inputs_of(after[-1])) slots.push_back(input.slot);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Nodes> excerpt_of(Nodes& nodes, std::vector<Slot>& outputs, std::vector<Slot>& wanted) {
+  constexpr std::size_t share = 16;  // copying a node costs about as much as passing over this many
+  if (wanted.empty() || wanted.size() > nodes.values.size() / share) return std::nullopt;
+  const auto numbers = ancestors_of(nodes, outputs, std::ranges::min(wanted), nodes.values.size() / share);
+  if (!numbers) return std::nullopt;
+  Nodes excerpt;
+  std::unordered_map<Slot, Slot> new_slots{{untracked, untracked}};
+  const auto renumbered = [&](Slot slot) {
+    const auto [entry, is_new] = new_slots.emplace(slot, std::ssize(excerpt.values));
+    if (is_new) excerpt.values.push_back(nodes.values[slot]);
+    return entry->second;
+  };
+  for (const std::size_t number : *numbers) {
+    const Node& node = nodes.list[number];
+    Node& copy = excerpt.list.emplace_back(node);
+    copy.first_input = excerpt.inputs.size();
+    for (const Nodes::Input& input : nodes.inputs_of(node))
+      excerpt.inputs.emplace_back(input).slot = renumbered(input.slot);
+    copy.first_output = std::ssize(excerpt.values);
+    for (Slot slot = node.first_output; slot < node.first_output + node.outputs; ++slot) renumbered(slot);
+  }
+  for (std::vector<Slot>* slots : {&outputs, &wanted}) std::ranges::transform(*slots, slots->begin(), renumbered);
+  return excerpt;
+}
+
+}  // namespace weft::detail

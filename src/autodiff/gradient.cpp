@@ -1,0 +1,30 @@
+#include "autodiff/gradient.hpp"
+
+#include "autodiff/ops/axes.hpp"
+#include "autodiff/ops/elementwise.hpp"
+#include "weft/autodiff/ops/indexing.hpp"
+#include "weft/autodiff/ops/joining.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
+#include "weft/autodiff/ops/sorting.hpp"
+
+namespace weft {
+
+Gradient Gradient::of_rows(const GpuArray& values, const GpuArray& rows, Index extent) {
+  const Index count = rows.size();
+  if (count < 2) return {values, rows, extent};
+  const GpuArray order = argsort(rows), sorted = known_below(gather(rows, order), extent);
+  const GpuArray changes = slice(sorted, 0, 1, {}) != slice(sorted, 0, 0, -1),
+                 end = ones({1}, DType::boolean, rows.device());
+  const GpuArray runs = known_below(cumsum(vcat({end, changes}), 0) - 1, count);
+  const GpuArray sums = gather(scatter(gather(values, order), runs, count), runs);
+  return {where(with_axes_behind(vcat({changes, end}), values.ndim() - 1), sums, 0), sorted, extent};
+}
+
+GpuArray Gradient::dense() const { return rows ? scatter(values, *rows, extent) : values; }
+
+Gradient Gradient::operator+(const Gradient& other) const {
+  if (rows && other.rows) return of_rows(vcat({values, other.values}), vcat({*rows, *other.rows}), extent);
+  return {dense() + other.dense()};
+}
+
+}  // namespace weft

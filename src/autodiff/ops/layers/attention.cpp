@@ -1,0 +1,189 @@
+// The kernels are those of matmul and softmax, on blocks of queries whose weights stay in the cache. The backward pass
+// computes each block's weights again.
+#include "autodiff/ops/layers/attention.hpp"
+
+#include <limits>
+
+#include "autodiff/ops/axes.hpp"
+#include "autodiff/ops/elementwise.hpp"
+#include "autodiff/ops/indexing/subscripts.hpp"
+#include "autodiff/ops/reductions/softmax.hpp"
+#include "weft/autodiff/ops/matmul.hpp"
+#include "weft/autodiff/ops/rearranging.hpp"
+#include "weft/autodiff/ops/updates.hpp"
+
+namespace weft {
+namespace {
+
+// The order of the op's inputs. Any flags follow the masks.
+enum Operand : std::size_t { of_query, of_key, of_value, first_mask };
+
+GpuArray transposed(const GpuArray& x) { return move_axis(x, x.ndim() - 1, x.ndim() - 2); }
+
+// Neighbouring rows of the weights, (..., queries, keys), and the first `keys` of their columns.
+struct QueryBlock {
+  Box rows;
+  Index first_query, keys, first_weight;
+
+  // The block's share of an array with a row for each query or for each key, or of a mask.
+  GpuArray of_queries(GpuArray x) const { return part(std::move(x), rows.size()); }
+  GpuArray of_keys(GpuArray x) const {
+    const int axis = x.ndim() - 2;
+    return raw::slice(part(std::move(x), std::min<std::size_t>(rows.size(), axis)), {axis, 0, keys});
+  }
+  GpuArray of_mask(const GpuArray& x) const {
+    return raw::slice(of_queries(x), {x.ndim() - 1, 0, std::min(keys, x.size(-1))});
+  }
+
+ private:
+  GpuArray part(GpuArray x, std::size_t axes) const {
+    for (const raw::Slice& slice : std::span(rows).first(axes)) {
+      x = raw::slice(x, x.size(slice.axis) == 1 ? raw::Slice{slice.axis, 0, 1} : slice);
+    }
+    return x;
+  }
+};
+
+struct DotProductAttention {
+  DotProductSettings settings;
+  std::size_t masks;
+
+  bool has_flags(std::span<const GpuArray> in) const { return in.size() > first_mask + masks; }
+
+  Specs infer(Inputs in) const {
+    Specs results{ArraySpec::like(in[of_query], in[of_query].shape().with(-1, in[of_value].size(-1)))};
+    if (has_flags(in)) results.push_back({in[of_query].shape().with(-1, 1), DType::boolean, in[of_query].device()});
+    return results;
+  }
+
+  // Before dropout.
+  GpuArray weights_of(const Arrays& in, Index first_query) const {
+    constexpr double hidden = -std::numeric_limits<double>::infinity();
+    GpuArray scores = matmul(in[of_query] * settings.scale, transposed(in[of_key]));
+    for (const GpuArray& mask : std::span(in).subspan(first_mask, masks))
+      scores = mask.dtype() == DType::boolean ? where(mask, hidden, scores) : std::move(scores) + mask;
+    if (const Index columns = scores.size(-1) - first_query; settings.causal && columns > 1) {
+      const GpuArray is_later =
+          triu(broadcast_to(ones({}, DType::boolean, scores.device()), {scores.size(-2), columns}), 1);
+      const GpuArray corner = where(is_later, hidden, slice(scores, -1, first_query, {}));
+      scores = first_query == 0 ? corner : put_slice(std::move(scores), -1, Range(first_query, {}), corner);
+    }
+    return softmax_in_place(std::move(scores));
+  }
+
+  Arrays results_of(const Arrays& in, const GpuArray& weights, const GpuArray& after_dropout) const {
+    Arrays results{matmul(after_dropout, in[of_value])};
+    if (has_flags(in)) results.push_back(matmul(stop_gradient(weights), in.back()) > 0);
+    return results;
+  }
+
+  Arrays definition(const Arrays& in) const {
+    const GpuArray weights = weights_of(in, 0);
+    return results_of(in, weights, apply_dropout_mask(weights, settings.dropout));
+  }
+
+  Arrays run(Inputs in) const {
+    Arrays results;
+    for (const ArraySpec& spec : infer(in)) results.push_back(spec.empty("attention"));
+    for_each_block(in, [&](const QueryBlock& block, const Arrays& parts) {
+      const GpuArray weights = weights_of(parts, block.first_query);
+      const Arrays rows = results_of(parts, weights, dropped(block, weights));
+      for (std::size_t i = 0; i < rows.size(); ++i) raw::copy_into(block.of_queries(results[i]), rows[i]);
+    });
+    return results;
+  }
+
+  void backward(Vjp& step) const {
+    const GpuArray d_output = raw::dense(step.take());
+    Arrays gradients(first_mask + masks);
+    for (std::size_t i = 0; i < gradients.size(); ++i)
+      gradients[i] = step.needs(i) ? zeros_like(step.inputs[i]) : GpuArray();
+    for_each_block(step.inputs, [&](const QueryBlock& block, const Arrays& parts) {
+      const auto add = [&](std::size_t input, const auto& gradient) {
+        if (!step.needs(input)) return;
+        const GpuArray place = part_of(block, input, gradients[input]);
+        raw::copy_into(place, sum_to(gradient(), place.shape()) + place);
+      };
+      const GpuArray weights = weights_of(parts, block.first_query), g = block.of_queries(d_output);
+      add(of_value, [&] { return matmul(transposed(dropped(block, weights)), g); });
+      const GpuArray d_scores =
+          softmax_backward(kernels::Softmax::softmax, weights, dropped(block, matmul(g, transposed(parts[of_value]))),
+                           weights.ndim() - 1);
+      add(of_query, [&] { return matmul(d_scores, parts[of_key]) * settings.scale; });
+      add(of_key, [&] { return matmul(transposed(d_scores), parts[of_query] * settings.scale); });
+      for (std::size_t mask = first_mask; mask < gradients.size(); ++mask)
+        add(mask, [&] { return GpuArray(d_scores); });
+    });
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      if (step.needs(i)) step.give(i, std::move(gradients[i]));
+    }
+  }
+
+  // The slices are one more leading axis, unless they must share a dropout mask.
+  Arrays batch(const Batch& batch) const {
+    if (settings.dropout.drops_any() || batch.size == 0)
+      return batch_of([this](const Arrays& in) { return definition(in); }, batch);
+    Arrays inputs = batch.inputs;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!batch.varies[i]) inputs[i] = i == of_query ? batch.stacked(i) : unsqueeze(inputs[i], 0);
+    }
+    return apply_to(*this, inputs);
+  }
+
+  GpuArray dropped(const QueryBlock& block, GpuArray x) const {
+    return settings.dropout.drops_any() ? dropout_factors(x, settings.dropout, block.first_weight) * x : std::move(x);
+  }
+
+  GpuArray part_of(const QueryBlock& block, std::size_t input, const GpuArray& x) const {
+    if (input == of_query) return block.of_queries(x);
+    return input >= first_mask && input < first_mask + masks ? block.of_mask(x) : block.of_keys(x);
+  }
+
+  // Calls body(block, the block's part of each input).
+  template <class Body>
+  void for_each_block(Inputs in, const Body& body) const {
+    constexpr Index fewest_rows = 32;
+    const Index most_weights = Index{1} << (in[of_query].device().is_gpu() ? 22 : 19), keys = in[of_key].size(-2);
+    const Shape rows = in[of_query].shape().part(0, in[of_query].ndim() - 1);
+    // The blocks cut one axis, and hold `span` rows for each of its positions.
+    const Index most_rows = std::max(most_weights / keys, fewest_rows);
+    int cut = rows.ndim() - 1;
+    Index span = 1;
+    while (cut > 0 && span * rows[cut] <= most_rows) span *= rows[cut--];
+    for (Index first = 0; first < size_of(rows);) {
+      QueryBlock block{Box(cut + 1), first % rows[-1], keys, first * keys};
+      Index rest = first / span;
+      for (int axis = cut; axis >= 0; rest /= rows[axis--]) block.rows[axis] = {axis, rest % rows[axis], 1};
+      const Index count = block.rows[cut].count = std::min(most_rows / span, rows[cut] - block.rows[cut].start);
+      // Dropout counts its way through whole rows.
+      if (settings.causal && !settings.dropout.drops_any())
+        block.keys = std::min(keys, block.first_query + count * span);
+      Arrays parts;
+      for (std::size_t i = 0; i < in.size(); ++i) parts.push_back(raw::detached(part_of(block, i, in[i])));
+      body(block, parts);
+      first += count * span;
+    }
+  }
+};
+
+}  // namespace
+
+DotProductResults dot_product_attention(const DotProductInputs& inputs, const DotProductSettings& settings,
+                                        bool wants_weights) {
+  Arrays in{contiguous(inputs.query), contiguous(inputs.key), contiguous(inputs.value)};
+  const bool has_blocks = std::ranges::none_of(in, [](const GpuArray& x) { return x.size() == 0; }) && !wants_weights &&
+                          !settings.dropout.varies_by_slice;
+  in.insert(in.end(), inputs.masks.begin(), inputs.masks.end());
+  if (inputs.flags) in.push_back(*inputs.flags);
+  const OpCall call("scaled_dot_product_attention", choose_route(has_blocks));
+  const DotProductAttention op{settings, inputs.masks.size()};
+  if (call.uses_kernel()) {
+    const Arrays results = apply_to(op, in);
+    return {results.front(), results.back(), {}};
+  }
+  const GpuArray weights = op.weights_of(in, 0), after_dropout = apply_dropout_mask(weights, settings.dropout);
+  const Arrays results = op.results_of(in, weights, after_dropout);
+  return {results.front(), results.back(), after_dropout};
+}
+
+}  // namespace weft

@@ -1,0 +1,219 @@
+// The functions of <cmath>, for packs.
+#if defined(WEFT_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef WEFT_MATH_INL
+#undef WEFT_MATH_INL
+#else
+#define WEFT_MATH_INL
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include <cmath>
+
+#include "kernels/cpu/simd/pack-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::kernels::cpu::HWY_NAMESPACE {
+
+// From the highest power down.
+template <class D, class... Coefficients>
+HWY_INLINE Pack<D> polynomial(Pack<D> x, hn::TFromD<D> highest, Coefficients... lower) {
+  Pack<D> total = highest;
+  ((total = multiply_add<D>(total, x, lower)), ...);
+  return total;
+}
+
+// Highway's functions are exact to a few ULP on a stated range. These extend them to every input.
+
+template <class D>
+HWY_INLINE Pack<D> sqrt(Pack<D> x) {
+  return hn::Sqrt(x.v);
+}
+
+template <class D>
+HWY_INLINE Pack<D> exp(Pack<D> x) {
+  const Pack<D> overflows = sizeof(hn::TFromD<D>) == 4 ? 90 : 711;
+  return where(is_nan(x), x, hn::Exp(D(), hn::Min(x.v, overflows.v)));
+}
+
+#if HWY_TARGET <= HWY_AVX3
+// AVX-512 scales by a power of two in one instruction, which halves the work. Its min and max pass a NaN on from their
+// second operand. The polynomial is a minimax fit, with a relative error under 1e-8.
+HWY_INLINE Wide<float> exp(Wide<float> x) {
+  using P = Wide<float>;
+  x = hn::Min(P(90).v, hn::Max(P(-110).v, x.v));
+  const P power = hn::Round((x * 1.44269504F).v);
+  const P rest = multiply_add<P::Tag>(power, 2.12194440e-4F, multiply_add<P::Tag>(power, -0.693359375F, x));
+  return decltype(P::v){_mm512_maskz_scalef_ps(
+      0xFFFF, polynomial(rest, 0.00138145592F, 0.00836872127F, 0.0416683889F, 0.166665206F, 0.499999934F, 1, 1).v.raw,
+      power.v.raw)};
+}
+#endif
+
+template <class D>
+HWY_INLINE Pack<D> expm1(Pack<D> x) {
+  const Pack<D> overflows = sizeof(hn::TFromD<D>) == 4 ? 90 : 711;
+  return where(is_nan(x), x, hn::Expm1(D(), hn::Min(x.v, overflows.v)));
+}
+
+template <class D>
+HWY_INLINE Pack<D> log(Pack<D> x) {
+  using T = hn::TFromD<D>;
+  const Pack<D> of_positive = where(x == infinity<T>, x, hn::Log(D(), x.v));
+  return where(x > 0, of_positive, where(x == 0, -infinity<T>, std::numeric_limits<T>::quiet_NaN()));
+}
+
+template <class D>
+HWY_INLINE Pack<D> log1p(Pack<D> x) {
+  // The quotient undoes the rounding of 1 + x.
+  const Pack<D> sum = 1 + x;
+  return where(sum == 1, x, where(sum == infinity<hn::TFromD<D>>, x, log(sum) * (x / (sum - 1))));
+}
+
+template <class D>
+HWY_INLINE Pack<D> floor(Pack<D> x) {
+  return hn::Floor(x.v);
+}
+
+template <class D>
+HWY_INLINE Pack<D> ceil(Pack<D> x) {
+  return hn::Ceil(x.v);
+}
+
+template <class D>
+HWY_INLINE Pack<D> tanh(Pack<D> x) {
+  return where(is_nan(x), x, hn::Tanh(D(), x.v));
+}
+
+// The C library's function, on one lane after another.
+template <class Function, class D, class... More>
+HWY_INLINE Pack<D> each_lane(Function function, Pack<D> x, More... more) {
+  auto values = x.values();
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = function(values[i], more.values()[i]...);
+  return Pack<D>::load(values.data());
+}
+
+template <class D>
+HWY_INLINE Pack<D> rint(Pack<D> x) {
+  if constexpr (HWY_TARGET <= HWY_AVX2) return hn::Round(x.v);
+  return each_lane([](auto lane) { return std::rint(lane); }, x);
+}
+
+// What Highway lacks comes from SLEEF, for whole registers of AVX2 and AVX-512. Its header would declare them only if
+// the whole file were compiled for one of those.
+#if HWY_TARGET <= HWY_AVX2
+#if HWY_TARGET <= HWY_AVX3
+#define WEFT_SLEEF_NAME(name, kind, ulps) HWY_CONCAT(Sleef_##name##kind, _##ulps##avx512f)
+#define WEFT_SLEEF_FLOAT(name, ulps) WEFT_SLEEF_NAME(name, f16, ulps)
+#define WEFT_SLEEF_DOUBLE(name, ulps) WEFT_SLEEF_NAME(name, d8, ulps)
+#else
+#define WEFT_SLEEF_NAME(name, kind, ulps) HWY_CONCAT(Sleef_##name##kind, _##ulps##avx2)
+#define WEFT_SLEEF_FLOAT(name, ulps) WEFT_SLEEF_NAME(name, f8, ulps)
+#define WEFT_SLEEF_DOUBLE(name, ulps) WEFT_SLEEF_NAME(name, d4, ulps)
+#endif
+template <class T>
+using Register = decltype(Wide<T>::v.raw);
+extern "C" {
+Register<float> WEFT_SLEEF_FLOAT(atan2, u35)(Register<float>, Register<float>);
+Register<float> WEFT_SLEEF_FLOAT(pow, u10)(Register<float>, Register<float>);
+Register<double> WEFT_SLEEF_DOUBLE(atan2, u35)(Register<double>, Register<double>);
+Register<double> WEFT_SLEEF_DOUBLE(pow, u10)(Register<double>, Register<double>);
+}
+#define WEFT_LIBRARY(T, sleef, name, ...) \
+  [](auto... x) HWY_ATTR { return Wide<T>(decltype(Wide<T>::v){sleef(x.v.raw...)}); }(__VA_ARGS__)
+#else
+#define WEFT_LIBRARY(T, sleef, name, ...) each_lane([](auto... lane) { return std::name(lane...); }, __VA_ARGS__)
+#endif
+
+HWY_INLINE Wide<float> atan2(Wide<float> y, Wide<float> x) {
+  return WEFT_LIBRARY(float, WEFT_SLEEF_FLOAT(atan2, u35), atan2, y, x);
+}
+HWY_INLINE Wide<double> atan2(Wide<double> y, Wide<double> x) {
+  return WEFT_LIBRARY(double, WEFT_SLEEF_DOUBLE(atan2, u35), atan2, y, x);
+}
+HWY_INLINE Wide<float> any_power(Wide<float> a, Wide<float> b) {
+  return WEFT_LIBRARY(float, WEFT_SLEEF_FLOAT(pow, u10), pow, a, b);
+}
+HWY_INLINE Wide<double> any_power(Wide<double> a, Wide<double> b) {
+  return WEFT_LIBRARY(double, WEFT_SLEEF_DOUBLE(pow, u10), pow, a, b);
+}
+#undef WEFT_LIBRARY
+#undef WEFT_SLEEF_NAME
+#undef WEFT_SLEEF_FLOAT
+#undef WEFT_SLEEF_DOUBLE
+
+// A pack with one common exponent takes products or a root.
+template <class D>
+HWY_INLINE Pack<D> pow(Pack<D> a, Pack<D> b) {
+  using T = hn::TFromD<D>;
+  const T exponent = hn::GetLane(b.v), size = std::abs(exponent);
+  if (!hn::AllTrue(D(), (b == exponent).mask)) return any_power(a, b);
+  if (size == T{0.5}) {
+    const Pack<D> root = where(a == -infinity<T>, infinity<T>, sqrt(a + 0));  // the sum turns -0 into 0
+    return exponent > 0 ? root : 1 / root;
+  }
+  if (size != 1 && size != 2 && size != 3) return any_power(a, b);
+  const Pack<D> base = exponent > 0 ? a : 1 / a;
+  return size == 1 ? base : size == 2 ? base * base : base * base * base;
+}
+
+// gelu needs erf and erfc to be several times as fast as SLEEF's. These polynomials fit erf(x) / x up to 1, and
+// erfc(x) * exp(x * x) / t until erfc vanishes, to within the rounding of the type.
+HWY_INLINE Wide<float> erf_over_x(Wide<float> square) {
+  return polynomial(square, 7.85369054e-05F, -0.000801014803F, 0.00518832319F, -0.0268538099F, 0.112835851F,
+                    -0.376126258F, 1.12837917F);
+}
+HWY_INLINE Wide<double> erf_over_x(Wide<double> square) {
+  return polynomial(square, -7.795898827002142e-10, 1.3720064546777686e-08, -1.6208483801871705e-07,
+                    1.6447424703317362e-06, -1.492473690741966e-05, 0.00012055294904839707, -0.0008548325975389692,
+                    0.0052239776071164225, -0.02686617064323777, 0.11283791670945006, -0.37612638903183543,
+                    1.1283791670955126);
+}
+HWY_INLINE Wide<float> erfcx(Wide<float> x) {
+  const Wide<float> t = 1 / (1 + 0.4F * x);
+  return t * polynomial(t, 0.0414346154F, -0.141210897F, 0.08584867F, 0.0858125749F, 0.081258849F, 0.192746331F,
+                        0.202054862F, 0.226419421F, 0.225635635F);
+}
+HWY_INLINE Wide<double> erfcx(Wide<double> x) {
+  const Wide<double> t = 4 / (4 + x);
+  return t * polynomial(t - 0.5, -0.0016889692707291954, -0.0010400406313766139, 0.006888451995663663,
+                        0.003085832098596158, -0.013558400042246954, -0.011841279994445873, 0.019186796319214123,
+                        0.03865464405879237, -0.0037191003292942953, -0.09053077860208229, -0.11649364294921805,
+                        0.035962886406307036, 0.3911715661104483, 0.8438417016764806, 1.2221042384909024,
+                        1.392087498017471, 1.3234063515124592, 1.0817076626256268, 0.7732087022652354,
+                        0.48827436454044315, 0.27399891525012277);
+}
+
+template <class D>
+HWY_INLINE Pack<D> erfc(Pack<D> x) {
+  const Pack<D> tail = exp(-(x * x)) * erfcx(Pack<D>(hn::Abs(x.v)));
+  return where(x < 0, 2 - tail, tail);
+}
+
+template <class D>
+HWY_INLINE Pack<D> erf(Pack<D> x) {
+  const Pack<D> far = 1 - exp(-(x * x)) * erfcx(Pack<D>(hn::Abs(x.v)));
+  return where(x * x < 1, x * erf_over_x(x * x), hn::CopySign(far.v, x.v));
+}
+
+// `fast` where x is within Highway's range for sin and cos, else `exact`.
+template <class D, class Function>
+HWY_INLINE Pack<D> mend_large_angles(Pack<D> x, Pack<D> fast, Function exact) {
+  const Lanes<D> in_range = Pack<D>(hn::Abs(x.v)) <= 39000;
+  return HWY_LIKELY(hn::AllTrue(D(), in_range.mask)) ? fast : where(in_range, fast, each_lane(exact, x));
+}
+
+template <class D>
+HWY_INLINE Pack<D> sin(Pack<D> x) {
+  return mend_large_angles<D>(x, hn::Sin(D(), x.v), [](auto lane) { return std::sin(lane); });
+}
+
+template <class D>
+HWY_INLINE Pack<D> cos(Pack<D> x) {
+  return mend_large_angles<D>(x, hn::Cos(D(), x.v), [](auto lane) { return std::cos(lane); });
+}
+
+}  // namespace weft::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,217 @@
+// A recurrent layer through cuDNN's v8 RNN API.
+#include "kernels/recurrent.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "kernels/copies.hpp"
+#include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/layers/cudnn.hpp"
+
+namespace weft::kernels::cuda {
+namespace {
+
+using DropoutDescriptor =
+    Descriptor<cudnnDropoutDescriptor_t, cudnnCreateDropoutDescriptor, cudnnDestroyDropoutDescriptor>;
+using NetworkDescriptor = Descriptor<cudnnRNNDescriptor_t, cudnnCreateRNNDescriptor, cudnnDestroyRNNDescriptor>;
+
+class StepsDescriptor
+    : public Descriptor<cudnnRNNDataDescriptor_t, cudnnCreateRNNDataDescriptor, cudnnDestroyRNNDataDescriptor> {
+ public:
+  // Only the padded layouts take lengths in any order.
+  StepsDescriptor(const RecurrentLayer& layer, Index width) {
+    double zero = 0;  // in either dtype
+    check(cudnnSetRNNDataDescriptor(*this, cudnn_type(layer.dtype), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED,
+                                    static_cast<int>(layer.steps), static_cast<int>(layer.batch),
+                                    static_cast<int>(width), layer.lengths.data(), &zero),
+          "describe sequences");
+  }
+};
+
+cudnnRNNMode_t mode_of(Cell cell) {
+  return std::array{CUDNN_RNN_RELU, CUDNN_RNN_TANH, CUDNN_GRU, CUDNN_LSTM}[static_cast<int>(cell)];
+}
+
+// A run of elements that lies in one of the caller's arrays, and also in cuDNN's space of all the weights.
+struct Run {
+  std::byte *own, *packed;
+  Index bytes;
+};
+
+// A layer as cuDNN sees it. The reserve holds the packed weights, then the lengths, then cuDNN's own reserve.
+class Network {
+ public:
+  Network(Context& context, const Cudnn& cudnn, const CopyKernels& copies, const RecurrentLayer& layer)
+      : context_(context),
+        cudnn_(cudnn),
+        copies_(copies),
+        layer_(layer),
+        mode_(layer.for_backward ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE),
+        x_(layer, layer.inputs),
+        y_(layer, layer.directions * layer.hidden),
+        state_(layer.dtype, {layer.directions, layer.batch, layer.hidden}) {
+    cudnn_.submit([&](cudnnHandle_t handle) {
+      check(cudnnSetDropoutDescriptor(none_, handle, 0, nullptr, 0, 0), "do without dropout");
+    });
+    const auto hidden = static_cast<int>(layer.hidden);
+    const cudnnDataType_t type = cudnn_type(layer.dtype);
+    // For float32 any other kind allows TF32. For float64 only the default is documented.
+    const cudnnMathType_t maths = type == CUDNN_DATA_FLOAT ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+    // A projection as wide as the state means none.
+    check(cudnnSetRNNDescriptor_v8(network_, CUDNN_RNN_ALGO_STANDARD, mode_of(layer.cell), CUDNN_RNN_DOUBLE_BIAS,
+                                   layer.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
+                                   CUDNN_LINEAR_INPUT, type, type, maths, static_cast<int>(layer.inputs), hidden,
+                                   hidden, 1, none_, CUDNN_RNN_PADDED_IO_ENABLED),
+          "describe a recurrent layer");
+    cudnn_.submit([&](cudnnHandle_t handle) {
+      check(cudnnGetRNNWeightSpaceSize(handle, network_, &weight_bytes_), "size a recurrent layer's weights");
+      check(cudnnGetRNNTempSpaceSizes(handle, network_, mode_, x_, &work_bytes_, &own_reserve_bytes_),
+            "size a recurrent layer's temporaries");
+    });
+  }
+
+  Index reserve_bytes() const { return own_reserve_offset() + static_cast<Index>(own_reserve_bytes_); }
+
+  void forward(const RecurrentPass& pass) const {
+    for (const Run& run : runs_of(pass.weights, pass.reserve)) copy(run.own, run.packed, run.bytes);
+    write_lengths(lengths(pass));
+    const Scratch<std::byte> work(context_.pool(), static_cast<Index>(work_bytes_));
+    cudnn_.submit([&](cudnnHandle_t handle) { run_forward(handle, pass, work.data()); });
+  }
+
+  // The weights' call reads what the data's call leaves in both spaces, so that one always runs, and runs first.
+  void backward(const RecurrentPass& pass, const RecurrentGradients& d) const {
+    const bool wants_weights = d.weights[0].input != nullptr;
+    const Scratch<std::byte> work(context_.pool(), static_cast<Index>(work_bytes_));
+    const Index x_bytes = layer_.steps * layer_.batch * layer_.inputs * element_size(layer_.dtype);
+    const Scratch<std::byte> unwanted(context_.pool(), d.in.steps == nullptr ? x_bytes : 0);
+    const Scratch<std::byte> packed(context_.pool(), wants_weights ? static_cast<Index>(weight_bytes_) : 0);
+    bool is_retry = false;
+    cudnn_.submit([&](cudnnHandle_t handle) {
+      if (std::exchange(is_retry, true)) run_forward(handle, pass, work.data());  // the first try used the reserve up
+      check(cudnnRNNBackwardData_v8(handle, network_, lengths(pass), y_, pass.out.steps, d.out.steps, x_,
+                                    d.in.steps == nullptr ? unwanted.data() : d.in.steps, state_, pass.in.h, d.out.h,
+                                    d.in.h, state_, pass.in.c, d.out.c, d.in.c, weight_bytes_, pass.reserve,
+                                    work_bytes_, work.data(), own_reserve_bytes_, own_reserve(pass)),
+            "differentiate a recurrent layer in its inputs");
+      if (!wants_weights) return;
+      fill(packed.data(), static_cast<Index>(weight_bytes_), 0);
+      check(cudnnRNNBackwardWeights_v8(handle, network_, CUDNN_WGRAD_MODE_ADD, lengths(pass), x_, pass.in.steps, state_,
+                                       pass.in.h, y_, pass.out.steps, weight_bytes_, packed.data(), work_bytes_,
+                                       work.data(), own_reserve_bytes_, own_reserve(pass)),
+            "differentiate a recurrent layer in its weights");
+    });
+    if (!wants_weights) return;
+    for (const Run& run : runs_of(d.weights, packed.data())) copy(run.packed, run.own, run.bytes);
+  }
+
+ private:
+  static constexpr int word = 4;
+
+  void run_forward(cudnnHandle_t handle, const RecurrentPass& pass, void* work) const {
+    check(cudnnRNNForward(handle, network_, mode_, lengths(pass), x_, pass.in.steps, y_, pass.out.steps, state_,
+                          pass.in.h, pass.out.h, state_, pass.in.c, pass.out.c, weight_bytes_, pass.reserve,
+                          work_bytes_, work, own_reserve_bytes_, own_reserve(pass)),
+          "run a recurrent layer");
+  }
+
+  // A large upload waits for the GPU, so equal lengths are written there.
+  void write_lengths(std::int32_t* to) const {
+    const std::span<const std::int32_t> all = layer_.lengths;
+    const auto bytes = static_cast<Index>(all.size_bytes());
+    if (std::count(all.begin(), all.end(), all[0]) == layer_.batch) return fill(to, bytes, all[0]);
+    context_.upload(to, all.data(), bytes);
+  }
+
+  static Index aligned(std::size_t bytes) { return ceil_div(static_cast<Index>(bytes), 256) * 256; }
+  Index own_reserve_offset() const { return aligned(weight_bytes_) + aligned(layer_.lengths.size_bytes()); }
+
+  std::int32_t* lengths(const RecurrentPass& pass) const {
+    return reinterpret_cast<std::int32_t*>(static_cast<std::byte*>(pass.reserve) + aligned(weight_bytes_));
+  }
+  void* own_reserve(const RecurrentPass& pass) const {
+    return own_reserve_bytes_ == 0 ? nullptr : static_cast<std::byte*>(pass.reserve) + own_reserve_offset();
+  }
+
+  // cuDNN places each gate's matrix and bias on its own. Those that it places side by side make one run.
+  std::vector<Run> runs_of(const RecurrentWeights* weights, void* space) const {
+    const auto gates = static_cast<int>(gates_of(layer_.cell));
+    const Index bias_bytes = layer_.hidden * element_size(layer_.dtype);
+    const TensorDescriptor matrix_shape, bias_shape;
+    std::vector<Run> matrices, biases;
+    for (int direction = 0; direction < layer_.directions; ++direction) {
+      const RecurrentWeights& own = weights[direction];
+      for (int id = 0; id < 2 * gates; ++id) {
+        void *matrix = nullptr, *bias = nullptr;
+        cudnn_.submit([&](cudnnHandle_t handle) {
+          check(cudnnGetRNNWeightParams(handle, network_, direction, weight_bytes_, space, id, matrix_shape, &matrix,
+                                        bias_shape, &bias),
+                "find a recurrent layer's weights");
+        });
+        const bool of_input = id < gates;
+        add_gate(matrices, id % gates, of_input ? own.input : own.hidden, matrix,
+                 bias_bytes * (of_input ? layer_.inputs : layer_.hidden));
+        add_gate(biases, id % gates, of_input ? own.input_bias : own.hidden_bias, bias, bias_bytes);
+      }
+    }
+    matrices.insert(matrices.end(), biases.begin(), biases.end());
+    return matrices;
+  }
+
+  static void add_gate(std::vector<Run>& runs, int gate, void* own, void* packed, Index bytes) {
+    if (gate > 0 && runs.back().packed + runs.back().bytes == packed) {
+      runs.back().bytes += bytes;
+    } else {
+      runs.push_back({static_cast<std::byte*>(own) + gate * bytes, static_cast<std::byte*>(packed), bytes});
+    }
+  }
+
+  void copy(const void* from, void* to, Index bytes) const {
+    copies_.copy(word, {bytes / word}, {.data = from, .strides = {1}, .dense = true}, to, {1});
+  }
+  void fill(void* to, Index bytes, std::uint32_t value) const {
+    copies_.copy(word, {bytes / word}, {.constant = value}, to, {1});
+  }
+
+  Context& context_;
+  const Cudnn& cudnn_;
+  const CopyKernels& copies_;
+  const RecurrentLayer& layer_;
+  cudnnForwardMode_t mode_;
+  DropoutDescriptor none_;
+  NetworkDescriptor network_;
+  StepsDescriptor x_, y_;
+  TensorDescriptor state_;
+  std::size_t weight_bytes_ = 0, work_bytes_ = 0, own_reserve_bytes_ = 0;
+};
+
+class Recurrent final : public RecurrentKernels {
+ public:
+  Recurrent(Context& context, const Cudnn& cudnn, const CopyKernels& copies)
+      : context_(context), cudnn_(cudnn), copies_(copies) {}
+
+  Index reserve_bytes(const RecurrentLayer& layer) const override {
+    return Network(context_, cudnn_, copies_, layer).reserve_bytes();
+  }
+  void forward(const RecurrentPass& pass) const override {
+    Network(context_, cudnn_, copies_, pass.layer).forward(pass);
+  }
+  void backward(const RecurrentPass& pass, const RecurrentGradients& gradients) const override {
+    Network(context_, cudnn_, copies_, pass.layer).backward(pass, gradients);
+  }
+
+ private:
+  Context& context_;
+  const Cudnn& cudnn_;
+  const CopyKernels& copies_;
+};
+
+}  // namespace
+
+const RecurrentKernels& make_recurrent(Context& context, const Cudnn& cudnn, const CopyKernels& copies) {
+  return *new Recurrent(context, cudnn, copies);
+}
+
+}  // namespace weft::kernels::cuda

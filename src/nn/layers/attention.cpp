@@ -1,0 +1,88 @@
+#include "weft/nn/layers/attention.hpp"
+
+#include <cmath>
+
+#include "autodiff/ops/axes.hpp"
+#include "autodiff/ops/elementwise.hpp"
+#include "autodiff/ops/layers/attention.hpp"
+#include "nn/layers/attention_masks.hpp"
+#include "weft/autodiff/ops/logic.hpp"
+#include "weft/autodiff/ops/reductions.hpp"
+#include "weft/autodiff/ops/statistics.hpp"
+
+namespace weft::nn {
+namespace {
+
+const char* const attention_name = "scaled_dot_product_attention";
+
+// (..., queries, keys)
+Shape shape_of_weights(const Shape& query, const Shape& key, const Shape& value) {
+  if (std::min({query.ndim(), key.ndim(), value.ndim()}) >= 2 && query[-1] == key[-1] && key[-2] == value[-2]) {
+    const auto leading = [](const Shape& shape) { return shape.with(-2, 1).with(-1, 1); };
+    const Shape of_keys = broadcast_shapes(attention_name, leading(key), leading(value));
+    return broadcast_shapes(attention_name, query.with(-1, key[-2]), of_keys);
+  }
+  fail<ShapeError>(
+      "{}: query, key and value have shapes {}, {} and {}, but must be (..., queries, width), (..., keys, width) and "
+      "(..., keys, value_width)",
+      attention_name, query, key, value);
+}
+
+}  // namespace
+
+GpuArray checked_mask(const char* op, const char* name, const GpuArray& mask, const GpuArray& query) {
+  if (mask.dtype() == DType::boolean) return mask.to(query.device());
+  if (!is_floating(mask.dtype())) fail<DTypeError>("{}: {} must be bool or float, not {}", op, name, mask.dtype());
+  raw::check_same_device(op, query, mask);
+  return mask.to(query.dtype());
+}
+
+std::optional<NonFiniteRows> NonFiniteRows::clear(Arrays& inputs) {
+  const auto not_finite = [](const GpuArray& x) {
+    const GpuArray values = stop_gradient(x);
+    return logical_not(isfinite(x.size(-1) == 0 ? sum(values, -1, true) : mean(values, -1, true)));
+  };
+  const GpuArray of_query = not_finite(inputs[0]), of_key = not_finite(inputs[1]), of_value = not_finite(inputs[2]);
+  const NonFiniteRows rows{of_query, of_key + of_value};
+  const auto has_any = [](const GpuArray& flags) { return any(raw::all_slices(flags)).item<bool>(); };
+  if (!of_query.device().is_gpu() && !has_any(rows.queries) && !has_any(rows.keys)) return std::nullopt;
+  inputs = {where(of_query, 0, inputs[0]), where(of_key, 0, inputs[1]), where(of_value, 0, inputs[2])};
+  return rows;
+}
+
+GpuArray nan_where(const GpuArray& condition, DType dtype) {
+  return where(condition, std::nan(""), zeros({}, dtype, condition.device()));
+}
+
+GpuArray scaled_dot_product_attention(const GpuArray& query, const GpuArray& key, const GpuArray& value,
+                                      const AttentionOptions& options) {
+  const Shape weights = shape_of_weights(query.shape(), key.shape(), value.shape());
+  check_dropout_probability(attention_name, options.dropout);
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<Index>(query.size(-1), 1))));
+  if (!std::isfinite(scale)) fail<ValueError>("{}: the scale must be finite, not {}", attention_name, scale);
+  const DType dtype = promote_types(query.dtype(), promote_types(key.dtype(), value.dtype()));
+  if (!is_floating(dtype)) fail<DTypeError>("{}: the inputs must be float32 or float64, not {}", attention_name, dtype);
+
+  const auto in_rank = [&](const GpuArray& x) { return reshape(x, with_rank(x.shape(), weights.ndim())); };
+  Arrays rows{query, key, value};
+  for (GpuArray& x : rows) {
+    raw::check_same_device(attention_name, query, x);
+    x = in_rank(x.to(dtype));
+  }
+  const auto non_finite = options.mask || options.causal ? NonFiniteRows::clear(rows) : std::nullopt;
+  DotProductInputs inputs{broadcast_to(rows[0], weights.with(-1, query.size(-1))), rows[1], rows[2]};
+  if (const auto& mask = options.mask) {
+    const Shape shape = with_rank(mask->shape(), std::max(mask->ndim(), weights.ndim()));
+    if (!std::ranges::equal(shape, weights, [](Index own, Index whole) { return own == 1 || own == whole; })) {
+      fail<ShapeError>("{}: the mask has shape {}, which does not broadcast to the weights' shape {}", attention_name,
+                       mask->shape(), weights);
+    }
+    inputs.masks = {in_rank(checked_mask(attention_name, "the mask", *mask, inputs.query))};
+  }
+  if (non_finite) inputs.flags = non_finite->keys.to(dtype);
+  const auto results =
+      dot_product_attention(inputs, {scale, options.causal, draw_dropout_mask(options.dropout)}, false);
+  return non_finite ? results.output + nan_where(results.sees_flag + non_finite->queries, dtype) : results.output;
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,238 @@
+// The kernels choose their loops by shape. These are shapes on both sides of each choice.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/host.hpp"
+#include "support/routes.hpp"
+#include "support/test.hpp"
+#include "weft/weft.hpp"
+
+namespace weft::test {
+namespace {
+
+// (outer, length, inner): short, middling and long rows, narrow and wide columns, and long, narrow ones.
+std::vector<Shape> line_shapes() {
+  return {{300, 3, 1}, {140, 31, 1}, {9, 32, 1}, {5, 131, 1}, {1, on_gpu() ? 9001 : 70'001, 1},
+          {50, 7, 3},  {20, 5, 15},  {3, 9, 16}, {2, 40, 5},  {1, 3, 600},
+          {2, 700, 3}, {1, 300, 9}};
+}
+
+double first_largest(const Values& values) {
+  return static_cast<double>(std::ranges::max_element(values) - values.begin());
+}
+double product_of(const Values& values) {
+  return std::accumulate(values.begin(), values.end(), 1.0, std::multiplies<>());
+}
+Values running_totals(const Values& values) {
+  Values totals(values.size());
+  std::partial_sum(values.begin(), values.end(), totals.begin());
+  return totals;
+}
+
+DEVICE_TEST(KernelShapes, ReductionsAlongAnAxis) {
+  Dice dice;
+  for (const Shape& shape : line_shapes()) {
+    const Host x = dice.numbers(shape, DType::float32), factors = map(x, [](double value) { return 1 + value / 256; });
+    for (const Layout layout : {Layout::dense, Layout::transposed}) {
+      TRACE(shape << ' ' << layout);
+      const GpuArray in = laid_out(x, DType::float32, layout);
+      EXPECT_TRUE(matches(sum(in, 1), fold_axes(x, {1}, false, sum_of)));
+      EXPECT_TRUE(matches(min(in, 1), fold_axes(x, {1}, false, min_of)));
+      EXPECT_TRUE(matches(argmax(in, 1), fold_axes(x, {1}, false, first_largest)));
+      EXPECT_TRUE(matches(cumsum(in, 1), map_lines(x, 1, running_totals)));
+      EXPECT_TRUE(matches(softmax(in, 1), map_lines(x, 1, softmax_of), 1e-6));
+      EXPECT_TRUE(matches(logsumexp(in, 1), fold_axes(x, {1}, false, logsumexp_of), 1e-6));
+      EXPECT_TRUE(matches(prod(laid_out(factors, DType::float32, layout), 1),
+                          fold_axes(factors, {1}, false, product_of), 1e-6));
+    }
+  }
+}
+
+DEVICE_TEST(KernelShapes, GradientsAlongAnAxis) {
+  for (const Shape& shape : line_shapes()) {
+    TRACE(shape);
+    expect_as_composed([](const Arrays& in) { return softmax(in[0], 1); }, {randn(shape)}, 2e-6);
+    expect_as_composed([](const Arrays& in) { return log_softmax(in[0], 1); }, {randn(shape)}, 2e-5);
+    expect_as_composed([](const Arrays& in) { return prod(in[0], 1); },
+                       {where(rand(shape) * shape[1] < 1, 0, 1 + randn(shape) / 256)}, 2e-6);
+  }
+}
+
+DEVICE_TEST(KernelShapes, TheFirstNanIsEveryExtreme) {
+  for (const Shape& shape : line_shapes()) {
+    TRACE(shape);
+    const Index at = shape[1] / 2;
+    const GpuArray x = put_slice(randn(shape), 1, Range(at, {}), not_a_number);
+    EXPECT_TRUE(all(isnan(max(x, 1))).item<bool>());
+    EXPECT_TRUE(all(argmin(x, 1) == at).item<bool>());
+  }
+}
+
+DEVICE_TEST(KernelShapes, AProductRecoversFromBeyondTheRangeOfADouble) {
+  const GpuArray factors = vcat({full({200}, 0x1p100), full({200}, 0x1p-100), full({1}, 3)});
+  EXPECT_TRUE(holds(prod(factors), {}, {3}));
+  EXPECT_TRUE(same(prod(tile(unsqueeze(flip(factors, 0), 1), {1, 20}), 0), full({20}, 3)));
+}
+
+DEVICE_TEST(KernelShapes, BroadcastsAndTransposes) {
+  Dice dice;
+  const std::vector<std::pair<Shape, Shape>> pairs{
+      {{700, 3}, {3}},      {{700, 3}, {700, 1}},    {{5, 300}, {5, 1}},    {{3, 1500}, {1500}},
+      {{9, 1}, {1030}},     {{40, 1, 3}, {40, 3}},   {{2, 3, 300}, {3, 1}}, {{30, 8, 16}, {30, 8, 1}},
+      {{70, 67}, {70, 67}}, {{5, 6, 70}, {5, 6, 70}}};
+  for (const auto& [left, right] : pairs) {
+    const Host a = dice.numbers(left, DType::float32), b = dice.numbers(right, DType::float32);
+    for (const DType dtype : float_dtypes) {
+      for (const Layout layout : all_layouts) {
+        TRACE(left << right << ' ' << layout);
+        const Host expected = map(fitted(a, layout), b, [](double x, double y) { return x - y; });
+        EXPECT_TRUE(matches(laid_out(a, dtype, layout) - laid_out(b, dtype), expected));
+        EXPECT_TRUE(matches(copy(laid_out(a, dtype, layout)), fitted(a, layout)));
+      }
+    }
+  }
+}
+
+DEVICE_TEST(KernelShapes, SortsKeepTiesInOrder) {
+  Dice dice;
+  for (const Index length : {1, 17, 128, 129, 700}) {
+    for (const DType dtype : {DType::int32, DType::int64, DType::float32, DType::float64}) {
+      const Host x = dice.integers({3, length}, -300, 300);
+      std::vector<Index> order(3 * length);
+      for (Index row = 0; row < 3; ++row) {
+        const auto first = order.begin() + row * length;
+        std::iota(first, first + length, 0);
+        std::stable_sort(first, first + length, [&](Index a, Index b) { return x.at({row, a}) > x.at({row, b}); });
+      }
+      for (const Index k : {Index{1}, std::min<Index>(length, 5), length / 5, length}) {
+        TRACE(k << " of " << length << ' ' << dtype_name(dtype));
+        const Host expected = tabulate({3, k}, [&](const Position& at) { return order[at[0] * length + at[1]]; });
+        EXPECT_TRUE(matches(topk(laid_out(x, dtype), k).indices, expected));
+      }
+    }
+  }
+}
+
+DEVICE_TEST(KernelShapes, IndicesAlongAnAxis) {
+  for (const Shape& shape : {Shape{40, 9, 1}, {3, 90, 1}, {2, 30, 70}}) {
+    for (const Index count : {1, 6, 100}) {
+      TRACE(shape << count);
+      const GpuArray index = randint(0, shape[1], shape.with(1, count));
+      expect_as_composed([&](const Arrays& in) { return take_along_axis(in[0], index, 1); }, {randn(shape)}, 2e-6);
+      const Host slots = on_host(index), values = on_host(randn(index.shape()));
+      const Host expected = tabulate(shape, [&](const Position& at) {
+        double last = 0;
+        for (Index k = 0; k < count; ++k)
+          last = slots.index_at(at.with(1, k)) == at[1] ? values.at(at.with(1, k)) : last;
+        return last;
+      });
+      EXPECT_TRUE(matches(put_along_axis(zeros(shape), index, laid_out(values, DType::float32), 1), expected));
+    }
+  }
+}
+
+// Integers take no kernel, and these are small enough for float32 to be exact.
+CPU_TEST(KernelShapes, Products) {
+  const std::vector<Shape> sizes{{50, 3, 3, 3},    {1, 101, 5, 1},     {3, 7, 16, 17},  {2, 55, 40, 100},
+                                 {1, 1, 9000, 1},  {1, 9, 1100, 30},   {1, 70, 300, 1}, {1, 1, 300, 70},
+                                 {2, 5, 200, 40},  {1, 140, 520, 130}, {1, 20, 1, 30},  {40, 1, 64, 1},
+                                 {1, 70, 4200, 1}, {1, 12, 600, 50}};
+  for (const Shape& size : sizes) {
+    const GpuArray a = randint(-3, 4, {size[0], size[1], size[2]}), b = randint(-3, 4, {size[0], size[2], size[3]});
+    const GpuArray expected = matmul(a, b);
+    for (const DType dtype : float_dtypes) {
+      const auto forms = [&](const GpuArray& x) {
+        return Arrays{x.to(dtype), transpose(copy(transpose(x.to(dtype), {0, 2, 1})), {0, 2, 1})};
+      };
+      for (const GpuArray& left : forms(a)) {
+        for (const GpuArray& right : forms(b)) EXPECT_TRUE(near(matmul(left, right), expected, 0)) << size;
+      }
+    }
+  }
+}
+
+DEVICE_TEST(KernelShapes, AMatrixTimesABatchHasOneGradient) {
+  const GpuArray matrix = randn({64, 64}), batch = randn({100, 64, 2});
+  const MemoryMeter meter;
+  Tape tape;
+  tape.gradients(sum(matmul(tape.watch(matrix), batch)));
+  EXPECT_LT(meter.peak_bytes(), 100 * matrix.size());
+}
+
+// The layer's parameters are further inputs.
+template <class Layer>
+void expect_layer_as_composed(const Layer& layer, const Shape& shape, double tolerance) {
+  TRACE(shape);
+  std::vector<std::string> names;
+  Arrays inputs{randn(shape) + 3};
+  for (const auto& [name, parameter] : layer.named_parameters()) {
+    names.push_back(name);
+    inputs.push_back(randn(parameter.value().shape()));
+  }
+  const auto call = [&](const Arrays& in) {
+    Fields weights;
+    for (std::size_t i = 0; i < names.size(); ++i) weights[names[i]] = in[1 + i];
+    const nn::Substitute substitute(layer, weights);
+    return layer(in[0]);
+  };
+  expect_as_composed(call, inputs, tolerance);
+}
+
+DEVICE_TEST(KernelShapes, Norms) {
+  for (const Shape& shape : {Shape{200, 3}, {1500, 37}, {5, 3, 49}, {2, 2, 9000}}) {
+    nn::BatchNorm layer(shape[1]);
+    expect_layer_as_composed(layer, shape, 2e-4);
+    layer.eval();
+    expect_layer_as_composed(layer, shape, 2e-4);
+  }
+  for (const Shape& shape : {Shape{700, 8}, {3, 1001}}) expect_layer_as_composed(nn::LayerNorm(shape[1]), shape, 2e-5);
+}
+
+DEVICE_TEST(KernelShapes, Windows) {
+  const Shape images{2, 6, 11, 19};
+  expect_layer_as_composed(nn::MaxPool2d(3, {.stride = 2, .padding = 1, .ceil_mode = true}), images, 1e-6);
+  expect_layer_as_composed(nn::MaxPool2d(2, {.stride = 1, .padding = 1, .dilation = 3}), images, 1e-6);
+  expect_layer_as_composed(nn::MaxPool1d(4), {3, 2, 1101}, 1e-6);
+  expect_layer_as_composed(nn::AvgPool2d({2, 5}, {.stride = 3, .padding = 1}), images, 1e-6);
+  expect_layer_as_composed(nn::Conv2d(6, 20, 3, {.stride = 2, .padding = 1}), images, 1e-4);
+  expect_layer_as_composed(nn::Conv2d(6, 6, 3, {.padding = 2, .dilation = 2, .groups = 6}), images, 1e-4);
+  expect_layer_as_composed(nn::Conv2d(6, 4, {1, 2}, {.stride = 4, .groups = 2}), images, 1e-4);
+}
+
+CPU_TEST(KernelShapes, FunctionsAreExactToAFewUlps) {
+  for (const DType dtype : float_dtypes) {
+    const double ulp = dtype == DType::float32 ? 0x1p-23 : 0x1p-52;
+    const auto expect_exact = [&](const GpuArray& x, const GpuArray& y, double (*function)(double), double ulps) {
+      const Values from = values(x), to = values(y);
+      double worst = 0;
+      for (std::size_t i = 0; i < from.size(); ++i) worst = std::max(worst, std::abs(to[i] / function(from[i]) - 1));
+      EXPECT_LT(worst, ulps * ulp) << dtype_name(dtype);
+    };
+    const GpuArray x = linspace(-7, 7, 4000, dtype), wide = x * 12, positive = exp(x);
+    expect_exact(
+        wide, exp(wide), [](double v) { return std::exp(v); }, 4);
+    expect_exact(
+        x, erf(x), [](double v) { return std::erf(v); }, 4);
+    // Its tail magnifies the rounding of x / sqrt(2) by x^2.
+    expect_exact(
+        x, gelu(x), [](double v) { return v / 2 * std::erfc(-v / std::sqrt(2.0)); }, 120);
+    expect_exact(
+        x, atan2(x, -0.75), [](double v) { return std::atan2(v, -0.75); }, 4);
+    expect_exact(
+        x, pow(x, -3), [](double v) { return std::pow(v, -3); }, 4);
+    expect_exact(
+        positive, pow(positive, 1.75), [](double v) { return std::pow(v, 1.75); }, 5);
+  }
+}
+
+CPU_TEST(KernelShapes, NeighboursAmongWidePoints) {
+  const Index count = 300, k = 4;
+  const GpuArray points = randn({count, 24}, DType::float64) + 1000;
+  const GpuArray distances = sum(square(unsqueeze(points, 1) - points), 2);
+  EXPECT_TRUE(same(knn_graph(points, k).sources(), flatten(slice(argsort(distances), 1, 1, k + 1))));
+  EXPECT_EQ(radius_graph(points, 6).num_edges(), sum(distances < 36).item<Index>() - count);
+}
+
+}  // namespace
+}  // namespace weft::test
