@@ -11,3 +11,8 @@ foreach(source IN LISTS programs)
   add_executable(weft_${name} ${source})
   target_link_libraries(weft_${name} PRIVATE weft)
 endforeach()
+
+add_executable(weft_ops ops/main.cpp ops/op_cases.cpp ops/layer_cases.cpp)
+target_include_directories(weft_ops PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(weft_ops PRIVATE weft nlohmann_json::nlohmann_json)
+target_compile_options(weft_ops PRIVATE -O0)  # its time is the library's, and optimising its tables is slow

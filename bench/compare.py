@@ -14,15 +14,23 @@ BENCH = Path(__file__).resolve().parent
 Command = list[str | Path]
 Result = dict[str, float]
 
+# With glibc's defaults a peer spends much of a step on page faults, which Weft's pool avoids.
+KEEPS_MEMORY: Command = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={1 << 34}"]
+KEEPS_MEMORY += ["GLIBC_TUNABLES=glibc.malloc.hugetlb=1"]
+
 failures: list[str] = []
 
 
 def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
     torch: Command = [options.torch, BENCH / "peers/torch_peer.py"]
     on_cpu, is_loader = options.device == "cpu", name.endswith("_epoch")
+    # Without its environment's SLEEF, conda-forge's torch.compile emits scalar code.
+    sleef = [f"LD_PRELOAD={library}" for library in Path(options.torch).parent.parent.glob("lib/libsleef.so")]
+    compiled: Command = ["env", *sleef, *torch, "--compile"]
     offers: list[tuple[str, object, Command]] = [
         ("PyG" if name.startswith(("gat_", "gcn_", "sage_")) else "PyTorch", not is_loader, torch),
-        ("PyG, compiled", options.compile and name.startswith("gat_"), [*torch, "--compile"]),
+        ("PyG, compiled", options.compile and name.startswith("gat_"), compiled),
+        ("PyTorch, compiled", options.compile and name == "encoder_block", compiled),
         ("PyG, sparse", name in ("gcn_layer", "sage_layer"), [*torch, "--sparse"]),
         ("PyTorch, 1 thread", on_cpu and name.endswith("_small"), ["env", "OMP_NUM_THREADS=1", *torch]),
         ("LibTorch", on_cpu and options.libtorch and name == "tape_small", [options.libtorch]),
@@ -30,7 +38,9 @@ def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
         ("DGL", options.dgl and name.endswith(("_layer", "sample_epoch")), [options.dgl, BENCH / "peers/dgl_peer.py"]),
     ]
     flags = ["--device", "cpu" if on_cpu or options.peers_on_cpu else "cuda", "--seconds", str(options.seconds), name]
-    return {peer: [*command, *flags] for peer, applies, command in offers if applies}
+    peers = {peer: [*command, *flags] for peer, applies, command in offers if applies}
+    tuned = {f"{peer}, tuned malloc": [*KEEPS_MEMORY, *command] for peer, command in peers.items()}
+    return peers | tuned if on_cpu else peers
 
 
 def run(title: str, is_weft: bool, command: Command, options: argparse.Namespace) -> Result:
@@ -90,6 +100,10 @@ def cells_of(name: str, rates: dict[str, float], options: argparse.Namespace) ->
         goals[f"{goal:.0%} of {reference}"] = share >= goal
     if on_gpu and (goal := workload.gpu_memory_goal):
         goals[f"{goal:.1%} of its MB"] = ours[memory] <= goal * its_memory
+    if not on_gpu and (most := workload.step_megabytes):
+        goals[f"adds {ours['step_MB']:.0f} of {most} MB"] = ours["step_MB"] <= most
+    if not on_gpu and (most := workload.process_megabytes):
+        goals[f"{most} MB"] = ours[memory] <= most
     verdict = "; ".join(text if is_met else f"{text}, missed" for text, is_met in goals.items())
     return [*cells, peer, f"{results[peer]['median_ms']:.4g}", f"{its_memory:.0f}", f"{ratio:.2f}", verdict]
 
@@ -110,7 +124,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--dgl", metavar="PYTHON", help="a Python with DGL")
     parser.add_argument("--pyg-lib", metavar="PYTHON", help="a Python with PyG and pyg-lib, for the loaders")
     parser.add_argument("--libtorch", metavar="PROGRAM", help="peers/tape_peer.cpp, compiled")
-    parser.add_argument("--compile", action="store_true", help="also time the GAT models under torch.compile")
+    parser.add_argument("--compile", action="store_true", help="also time some models under torch.compile")
     parser.add_argument("--seconds", type=float, default=2.0, help="how long to time a side in one round")
     parser.add_argument("--timeout", type=float, help="the seconds after which a side's process counts as failed")
     parser.add_argument("--rounds", type=int, default=1, choices=range(1, 10), help="how often the sides take turns")
@@ -126,7 +140,7 @@ def main() -> int:
     rows = [["Workload", "ms", "First step", "Share", "MB", "Fastest peer", "Its ms", "Its MB", "Ratio", "Goal"]]
     on_gpu = [name for name, workload in WORKLOADS.items() if workload.gpu_goal or workload.gpu_share_goal]
     for name in options.names or (WORKLOADS if options.device == "cpu" else on_gpu):
-        if name == "gat_cora" and not os.environ.get("WEFT_DATA_DIR"):
+        if name.startswith("gat_cora") and not os.environ.get("WEFT_DATA_DIR"):
             rows.append([name, "skipped: WEFT_DATA_DIR is unset"])
             continue
         rows.append(cells_of(name, rates, options))

@@ -27,25 +27,42 @@ Step gatv2_layer() { return on_large_graph(std::make_shared<nn::GATv2Conv>(64, 1
 Step gcn_layer() { return on_large_graph(std::make_shared<nn::GCNConv>(64, 128)); }
 Step sage_layer() { return on_large_graph(std::make_shared<nn::SAGEConv>(64, 128)); }
 
-Step gat_cora() {
-  const Fields cora = load_cora();
-  const GpuArray x = cora.at("x") / maximum(sum(cora.at("x"), 1, true), 1e-12);
-  const Graph graph = Graph::from_edge_index(x.size(0), cora.at("edge_index"));
-  const GpuArray train = nonzero(cora.at("train_mask"));
-  const auto model = std::make_shared<nn::Chain>(nn::Dropout(0.6), nn::GATConv(1433, 8, {.heads = 8, .dropout = 0.6}),
-                                                 elu, nn::Dropout(0.6), nn::GATConv(64, 7, {.dropout = 0.6}));
-  nn::Adam adam(model->parameters(), {.lr = 5e-3, .weight_decay = 5e-4});
-  return [=, labels = cora.at("y")]() mutable {
-    Tape tape;
-    const GpuArray loss = nn::cross_entropy(gather((*model)(graph, x), train), gather(labels, train));
-    adam.step(tape.gradients(loss));
+// A second derivative, as in a gradient penalty.
+Step gat_second() {
+  const Graph graph(20'000, randint(0, 20'000, {200'000}), skewed_ids(200'000, 20'000));
+  return [graph, x = randn({20'000, 64}), layer = std::make_shared<nn::GATConv>(64, 16, nn::GATOptions{.heads = 8})] {
+    Tape outer, inner;
+    const GpuArray watched = inner.watch(x);
+    outer.gradients(sum(square(inner.gradients(sum(square((*layer)(graph, watched))), {watched})[watched])));
   };
 }
 
-[[maybe_unused]] const bool graphs_added = add_workload("gat_layer", gat_layer) &&
-                                           add_workload("gatv2_layer", gatv2_layer) &&
-                                           add_workload("gcn_layer", gcn_layer) &&
-                                           add_workload("sage_layer", sage_layer) && add_workload("gat_cora", gat_cora);
+template <class Features>
+Step on_cora(Features (*convert)(const GpuArray&)) {
+  const Fields cora = load_cora();
+  const Features x = convert(cora.at("x") / maximum(sum(cora.at("x"), 1, true), 1e-12));
+  const Graph graph = Graph::from_edge_index(cora.at("x").size(0), cora.at("edge_index"));
+  const GpuArray train = nonzero(cora.at("train_mask"));
+  const auto first = std::make_shared<nn::GATConv>(1433, 8, nn::GATOptions{.heads = 8, .dropout = 0.6});
+  const auto rest = std::make_shared<nn::Chain>(elu, nn::Dropout(0.6), nn::GATConv(64, 7, {.dropout = 0.6}));
+  Parameters parameters = first->parameters();
+  for (const Parameter& parameter : rest->parameters()) parameters.push_back(parameter);
+  nn::Adam adam(parameters, {.lr = 5e-3, .weight_decay = 5e-4});
+  return [=, labels = cora.at("y")]() mutable {
+    Tape tape;
+    const GpuArray logits = (*rest)(graph, (*first)(graph, dropout(x, 0.6)));
+    adam.step(tape.gradients(nn::cross_entropy(gather(logits, train), gather(labels, train))));
+  };
+}
+
+Step gat_cora() { return on_cora(contiguous); }
+Step gat_cora_sparse() { return on_cora(to_sparse); }
+
+[[maybe_unused]] const bool graphs_added =
+    add_workload("gat_layer", gat_layer) && add_workload("gatv2_layer", gatv2_layer) &&
+    add_workload("gcn_layer", gcn_layer) && add_workload("sage_layer", sage_layer) &&
+    add_workload("gat_second", gat_second) && add_workload("gat_cora", gat_cora) &&
+    add_workload("gat_cora_sparse", gat_cora_sparse);
 
 }  // namespace
 }  // namespace weft::bench

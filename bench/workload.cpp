@@ -44,6 +44,7 @@ struct Prepared {
   Step (*make)();
   Step step;
   double first_step;
+  MemoryStats after_first;
   std::vector<double> steps;
 };
 
@@ -60,8 +61,10 @@ Prepared& prepared(Step (*make)()) {
   release_cached_memory(default_device());
   reset_peak_memory(default_device());
   const double first_step = milliseconds_of(step);
+  const MemoryStats before = memory_stats(default_device());
+  reset_peak_memory(default_device());
   milliseconds_of(step);
-  return current.emplace(Prepared{make, std::move(step), first_step, {}});
+  return current.emplace(Prepared{make, std::move(step), first_step, before, {}});
 }
 
 void measure(benchmark::State& state, Step (*make)()) try {
@@ -70,7 +73,9 @@ void measure(benchmark::State& state, Step (*make)()) try {
   while (workload.steps.size() < fewest_steps) workload.steps.push_back(milliseconds_of(workload.step));
   state.counters["median_ms"] = median(workload.steps);
   state.counters["first_ms"] = workload.first_step;
-  state.counters["arrays_MB"] = static_cast<double>(memory_stats(default_device()).peak_bytes) / 1e6;
+  const Index peak = memory_stats(default_device()).peak_bytes;
+  state.counters["arrays_MB"] = static_cast<double>(std::max(peak, workload.after_first.peak_bytes)) / 1e6;
+  state.counters["step_MB"] = static_cast<double>(peak - workload.after_first.live_bytes) / 1e6;
   state.counters["process_MB"] = process_peak_bytes() / 1e6;
 } catch (const Skipped& reason) {
   state.SkipWithError((std::string("skipped: ") + reason.what()).c_str());

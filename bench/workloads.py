@@ -16,6 +16,8 @@ class Workload:
     flops: int = 0
     gpu_share_goal: float | None = None  # of that bandwidth or rate, in place of a ratio
     gpu_memory_goal: float | None = None  # the most of the peer's memory that its arrays may take
+    step_megabytes: int = 0  # on the CPU: the most that a step may add to the arrays
+    process_megabytes: int = 0
 
 
 def product_flops(rows: int, depth: int, columns: int) -> int:
@@ -30,19 +32,23 @@ def aggregation_bytes(width: int) -> int:
 
 REFERENCES = {"copy": Workload(bytes_moved=2 << 26), "matmul": Workload(flops=2 * 2048**3)}
 WORKLOADS = {
-    "tape_small": Workload(8, 2),
-    "cat_middle": Workload(4, bytes_moved=2 << 26, gpu_share_goal=0.85),
-    "cat_many": Workload(2, 3, bytes_moved=2 * 512 * 64 * 128 * FLOAT),
-    "gather_rows": Workload(3, 1.5, bytes_moved=3_100_000 * 64 * FLOAT),
-    "gat_layer": Workload(6, 5, bytes_moved=aggregation_bytes(128), gpu_memory_goal=1 / 8),
+    "tape_small": Workload(10, 2),
+    "cat_middle": Workload(0.9, bytes_moved=2 << 26, gpu_share_goal=0.85),
+    "cat_many": Workload(3, 3, bytes_moved=2 * 512 * 64 * 128 * FLOAT),
+    "gather_rows": Workload(2, 1.5, bytes_moved=3_100_000 * 64 * FLOAT),
+    "gat_layer": Workload(7, 5, bytes_moved=aggregation_bytes(128), gpu_memory_goal=1 / 8, process_megabytes=400),
     "gcn_layer": Workload(2, 2, bytes_moved=aggregation_bytes(64)),
     "sage_layer": Workload(1.5, 2, flops=2 * product_flops(NODES, 64, 128)),
-    "gat_cora": Workload(3.5, 3, flops=product_flops(2708, 1433, 64) * 2 // 3),
+    "gat_cora": Workload(4, 3, flops=product_flops(2708, 1433, 64) * 2 // 3),
+    "gat_cora_sparse": Workload(10),
     "lstm_large": Workload(1.1, 1, flops=2 * product_flops(100 * 64, 2 * 256, 4 * 256)),
-    "gru_large": Workload(1.2, 1, flops=2 * product_flops(100 * 64, 2 * 256, 3 * 256)),
-    "lstm_small": Workload(1.5, 1, flops=product_flops(200 * 8, 16 + 32, 4 * 32)),
-    "mlp_step": Workload(1, 2, flops=product_flops(256, 784, 512) * 2 // 3 + product_flops(256, 512, 512 + 10)),
+    "gru_large": Workload(1.5, 1, flops=2 * product_flops(100 * 64, 2 * 256, 3 * 256)),
+    "lstm_small": Workload(2.5, 1, flops=product_flops(200 * 8, 16 + 32, 4 * 32)),
+    "mlp_step": Workload(1.15, 2, flops=product_flops(256, 784, 512) * 2 // 3 + product_flops(256, 512, 512 + 10)),
     "per_sample": Workload(1, 1, bytes_moved=256 * (785 * 128 + 129 * 10) * FLOAT),
-    "sample_epoch": Workload(3),
-    "cluster_epoch": Workload(2),
+    "encoder_block": Workload(1.5, 1, flops=product_flops(16 * 128, 384, 12 * 384 + 2 * 128)),
+    "long_attention": Workload(1, 0.8, flops=product_flops(4 * 4096, 4096, 64), step_megabytes=60),
+    "embedding_step": Workload(2, 2, step_megabytes=10),
+    "sample_epoch": Workload(4),
+    "cluster_epoch": Workload(10),
 }

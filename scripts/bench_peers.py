@@ -1,6 +1,6 @@
 """Installs the peers from conda-forge, each into an environment of its own, and runs bench/compare.py with them.
 
-Run it through ./dev bench --peers. Other options go to compare.py.
+Run it through ./dev bench --peers, or with --ops for compare_ops.py. Other options go to that script.
 """
 
 import argparse
@@ -28,10 +28,10 @@ def libtorch_peer(environment: Path) -> Path:
     return program
 
 
-def installed_peers(device: str) -> list[str | Path]:
+def installed_peers(device: str, torch_alone: bool) -> list[str | Path]:
     torch = conda_environment("pytorch", [f"pytorch-{device}=2.14.1", *PYG])
     peers: list[str | Path] = ["--torch", torch / "bin/python"]
-    if device == "cpu":
+    if device == "cpu" and not torch_alone:
         peers += ["--libtorch", libtorch_peer(torch), "--dgl", conda_environment("dgl", DGL) / "bin/python"]
         peers += ["--pyg-lib", conda_environment("pyg-lib", PYG_LIB) / "bin/python"]
     return peers
@@ -41,14 +41,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("--ops", action="store_true")
     options, _ = parser.parse_known_args()
     try:
-        peers = [] if options.help else installed_peers(options.device)
+        peers = [] if options.help else installed_peers(options.device, options.ops)
     except subprocess.CalledProcessError:
         print("Could not install the peers. It takes micromamba or conda, and access to conda-forge.", file=sys.stderr)
         return 1
-    compare: list[str | Path] = [sys.executable, ROOT / "bench/compare.py", "--compile", "--rounds", "3"]
-    return subprocess.run([*compare, *peers, *sys.argv[1:]], check=False).returncode
+    compare: list[str | Path] = [ROOT / "bench/compare.py", "--compile", "--rounds", "3"]
+    if options.ops:
+        compare = [ROOT / "bench/compare_ops.py"]
+    return subprocess.run([sys.executable, *compare, *peers, *sys.argv[2:]], check=False).returncode
 
 
 if __name__ == "__main__":

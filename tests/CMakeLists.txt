@@ -26,6 +26,10 @@ if(NOT WEFT_TUTORIALS)
 endif()
 
 add_executable(weft_tests ${sources})
+if("autodiff/op_table/coverage_test.cpp" IN_LIST sources)
+  target_sources(weft_tests PRIVATE ../bench/ops/op_cases.cpp ../bench/ops/layer_cases.cpp)
+  target_include_directories(weft_tests PRIVATE ../bench)
+endif()
 weft_unity_build(weft_tests)
 target_link_libraries(weft_tests PRIVATE
   weft_test_support weft_internals hwy::hwy OpenMP::OpenMP_CXX ZLIB::ZLIB weft_dependency::metis xtensor)

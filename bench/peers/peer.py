@@ -32,26 +32,29 @@ def forward_and_backward(
     return lambda: torch.autograd.grad(forward(), inputs, cotangent)
 
 
-def measure(step: Step, device: torch.device, seconds: float) -> dict[str, float]:
-    on_gpu = device.type == "cuda"
-
-    def milliseconds_of(work: Step) -> float:
-        start = time.perf_counter()
-        work()
-        if on_gpu:
-            torch.cuda.synchronize()
-        return 1000 * (time.perf_counter() - start)
-
-    if on_gpu:
+def milliseconds_of(step: Step, device: torch.device) -> float:
+    start = time.perf_counter()
+    step()
+    if device.type == "cuda":
         torch.cuda.synchronize()
-        torch.cuda.reset_peak_memory_stats()
-    first = milliseconds_of(step)
-    milliseconds_of(step)
+    return 1000 * (time.perf_counter() - start)
+
+
+def median_ms(step: Step, device: torch.device, seconds: float, fewest: int = 3) -> float:
+    """After one step that warms up."""
+    milliseconds_of(step, device)
     steps: list[float] = []
     end = time.perf_counter() + seconds
-    while len(steps) < 5 or time.perf_counter() < end:
-        steps.append(milliseconds_of(step))
-    result = {"median_ms": statistics.median(steps), "first_ms": first}
+    while len(steps) < fewest or time.perf_counter() < end:
+        steps.append(milliseconds_of(step, device))
+    return statistics.median(steps)
+
+
+def measure(step: Step, device: torch.device, seconds: float) -> dict[str, float]:
+    if on_gpu := device.type == "cuda":
+        torch.cuda.synchronize()
+        torch.cuda.reset_peak_memory_stats()
+    result = {"first_ms": milliseconds_of(step, device), "median_ms": median_ms(step, device, seconds, 5)}
     result["process_MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     if on_gpu:
         result["arrays_MB"] = torch.cuda.max_memory_allocated() / 1e6

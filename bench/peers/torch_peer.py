@@ -71,7 +71,7 @@ def sage_layer(options: Namespace) -> Step:
     return graph_layer(SAGEConv(64, 128), options)
 
 
-def training_step(adam: torch.optim.Adam, loss: Callable[[], torch.Tensor], options: Namespace) -> Step:
+def training_step(adam: torch.optim.Optimizer, loss: Callable[[], torch.Tensor], options: Namespace) -> Step:
     run = torch.compile(loss) if options.compile else loss
 
     def step() -> None:
@@ -139,10 +139,29 @@ def per_sample(options: Namespace) -> Step:
     return lambda: gradients(weights, x, labels)
 
 
+def encoder_block(options: Namespace) -> Step:
+    layer = torch.nn.TransformerEncoderLayer(384, 12, 1536, 0.0, "gelu", batch_first=True).to(options.device)
+    x, run = leaf(options.device, 16, 128, 384), torch.compile(layer) if options.compile else layer
+    return forward_and_backward([x, *layer.parameters()], x.shape, lambda: run(x))
+
+
+def long_attention(options: Namespace) -> Step:
+    inputs = [leaf(options.device, 1, 4, 4096, 64) for _ in range(3)]
+    return forward_and_backward(inputs, inputs[0].shape, lambda: F.scaled_dot_product_attention(*inputs, is_causal=True))
+
+
+def embedding_step(options: Namespace) -> Step:
+    table = torch.nn.Embedding(1_000_000, 64, sparse=True, device=options.device)
+    adam = torch.optim.SparseAdam(table.parameters())
+    return training_step(adam, lambda: table(torch.randint(1_000_000, (1024,), device=options.device)).square().sum(), options)
+
+
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true", help="wrap the models in torch.compile")
     parser.add_argument("--sparse", action="store_true", help="give the graph layers a CSR matrix")
     workloads = [tape_small, copy, cat_middle, cat_many, gather_rows, gat_layer, gcn_layer, sage_layer, gat_cora]
     workloads += [matmul, lstm_large, gru_large, lstm_small, mlp_step, per_sample]
-    main(parser, {workload.__name__: workload for workload in workloads})
+    workloads += [encoder_block, long_attention, embedding_step]
+    # PyG's GATConv takes no sparse features.
+    main(parser, {workload.__name__: workload for workload in workloads} | {"gat_cora_sparse": gat_cora})

@@ -5,6 +5,8 @@
 #include <sstream>
 
 #include "autodiff/op_table/table.hpp"
+#include "ops/cases.hpp"
+#include "support/gradcheck_table.hpp"
 #include "support/test.hpp"
 
 namespace weft::test {
@@ -49,6 +51,16 @@ TEST(OpTable, HasARowForEveryDeclaredOp) {
     for (const std::string& op : ops) EXPECT_TRUE(has_row(op)) << op << " of " << path << " has no row in the op table";
   }
   for (const char* method : {"to", "subscript"}) EXPECT_TRUE(has_row(method));
+}
+
+TEST(OpTable, EachOpAndLayerHasABenchmark) {
+  std::set<std::string> timed;
+  for (const bench::Cases& cases : {bench::op_cases(), bench::layer_cases()}) {
+    for (const bench::Case& each : cases) timed.insert(each.op);
+  }
+  std::vector<std::string> names = ops_of_table();
+  for (const auto& subject : gradcheck_subjects()) names.push_back(subject.first);
+  for (const std::string& name : names) EXPECT_TRUE(timed.contains(name)) << name << " has no case in bench/ops";
 }
 
 TEST(OpTable, FindsAnOpWithoutARow) {

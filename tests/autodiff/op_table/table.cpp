@@ -48,6 +48,12 @@ void check_refusal(const Refusal& refusal) {
 
 bool has_row(const std::string& op) { return rows_by_op().contains(op); }
 
+std::vector<std::string> ops_of_table() {
+  std::vector<std::string> ops;
+  for (const auto& entry : rows_by_op()) ops.push_back(entry.first);
+  return ops;
+}
+
 bool add_to_table(Rows (*rows)(), Refusals (*refusals)()) noexcept {
   for (const Row& row : rows()) add_row(row);
   std::map<std::string, Refusals> refusals_by_op;

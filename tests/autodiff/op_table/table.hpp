@@ -93,6 +93,7 @@ using Refusals = std::vector<Refusal>;
 // Adds a family's rows and their tests. It returns true, so that it can initialise a constant before main.
 bool add_to_table(Rows (*rows)(), Refusals (*refusals)()) noexcept;
 bool has_row(const std::string& op);
+std::vector<std::string> ops_of_table();
 
 // For the families' rows and refusals.
 inline Host shaped(const Host& x, const Shape& shape) { return {shape, x.values}; }
