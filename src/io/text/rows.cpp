@@ -138,7 +138,7 @@ void Rows::check_comment(std::string_view line) {
 }
 
 void Rows::check_row() {
-  if (width() > 1 || line_ == last_line_ + 2) check_no_empty_row();  // several blank lines are a gap
+  check_no_empty_row();
   follows_empty_row_ = false;
   last_line_ = lines_.number();
   // A short row without a line end may have been cut.

@@ -16,7 +16,7 @@ namespace weft::kernels::cpu::HWY_NAMESPACE {
 template <class T>
 struct GateRows {
   Index hidden;
-  T* gates;         // the input's product; the forward pass leaves the gates there, the backward pass its gradient
+  T* gates;  // the input's product and bias; the forward pass leaves the gates there, the backward pass its gradient
   T* hidden_gates;  // the state's product with its bias, or the gradient of that
   T* kept;          // an LSTM's c before the step; the state's share of a GRU's candidate
   T* h;             // the state, or its gradient, which the step replaces
@@ -42,11 +42,10 @@ HWY_INLINE P sigmoid(P x) {
 }
 
 template <class T>
-void step_forward(Cell cell, const GateRows<T>& at, const T* input_bias) {
+void step_forward(Cell cell, const GateRows<T>& at) {
   using P = Wide<T>;
   for (Units<T> units{0, at.hidden}; units.first < at.hidden; units.first += P::lanes) {
-    const auto of_input = [&](int gate) { return units.read(at.gates, gate) + units.read(input_bias, gate); };
-    const auto total = [&](int gate) { return of_input(gate) + units.read(at.hidden_gates, gate); };
+    const auto total = [&](int gate) { return units.read(at.gates, gate) + units.read(at.hidden_gates, gate); };
     const auto keep = [&](int gate, P value) {
       units.write(value, at.gates, gate);
       return value;
@@ -60,7 +59,8 @@ void step_forward(Cell cell, const GateRows<T>& at, const T* input_bias) {
       units.write(output * tanh(c), at.h);
     } else if (cell == Cell::gru) {
       const P reset = keep(0, sigmoid(total(0))), update = keep(1, sigmoid(total(1)));
-      const P share = units.read(at.hidden_gates, 2), candidate = keep(2, tanh(of_input(2) + reset * share));
+      const P share = units.read(at.hidden_gates, 2),
+              candidate = keep(2, tanh(units.read(at.gates, 2) + reset * share));
       units.write(share, at.kept);
       units.write(candidate + update * (units.read(at.h) - candidate), at.h);
     } else {

@@ -36,7 +36,8 @@ class PackedMatrix {
     }
   }
 
-  // out = start + left * matrix, for `rows` rows. A row's result does not depend on the rows beside it.
+  // out = start + left * matrix, for `rows` rows; `start` may be null. A row's result does not depend on the rows
+  // beside it.
   void multiply(Index rows, Rows<T> left, Rows<T> start, Rows<T> out) const {
     for (Index first = 0; first < columns_; first += width) {
       const Index count = std::min(width, columns_ - first);
@@ -48,7 +49,7 @@ class PackedMatrix {
                          count,
                          out.data + first,
                          out.stride,
-                         start.data + first,
+                         start.data == nullptr ? nullptr : start.data + first,
                          start.stride});
     }
   }

@@ -25,9 +25,6 @@ Index reserve_size(const RecurrentLayer& layer) {
   return layer.steps * layer.batch * layer.hidden * (gates_of(layer.cell) + (layer.cell >= Cell::gru ? 2 : 1));
 }
 
-Matrices as_stored(const void* data, Index columns) { return {data, false, columns, 0}; }
-Matrices transposed(const void* data, Index stored_columns) { return {data, true, stored_columns, 0}; }
-
 template <class T>
 class Direction {
  public:
@@ -44,8 +41,9 @@ class Direction {
         kept_{h_before_[places_], layer_.cell >= Cell::gru ? hidden_ : 0} {}
 
   void forward() const {
-    multiply(places_, layer_.inputs, width_, as_stored(pass_.in.steps, layer_.inputs),
-             transposed(weights_.input, layer_.inputs), gates_.data);
+    multiply_places({static_cast<T*>(pass_.in.steps), layer_.inputs},
+                    {static_cast<const T*>(weights_.input), layer_.inputs, width_, 1, layer_.inputs},
+                    {static_cast<T*>(weights_.input_bias), 0}, gates_);
     const PackedMatrix<T> weights(static_cast<const T*>(weights_.hidden), hidden_, width_, 1, hidden_);
     const Rows<T> h = started(pass_.out.h, pass_.in.h), c = started(pass_.out.c, pass_.in.c), y = own_half(pass_.out);
     in_groups([&](Index first, Index count) {
@@ -56,8 +54,7 @@ class Direction {
         for (Index row = first, place = step_at(turn) * layer_.batch + row; row < first + count; ++row, ++place) {
           std::copy_n(h[row], hidden_, h_before_[place]);
           if (step_at(turn) < layer_.lengths[row]) {
-            step_forward<T>(layer_.cell, {hidden_, gates_[place], products[row - first], kept_[place], h[row], c[row]},
-                            static_cast<const T*>(weights_.input_bias));
+            step_forward<T>(layer_.cell, {hidden_, gates_[place], products[row - first], kept_[place], h[row], c[row]});
           }
           std::copy_n(h[row], hidden_, y[place]);
         }
@@ -73,10 +70,8 @@ class Direction {
     if (gradients.in.steps != nullptr) give_input_gradient(static_cast<T*>(gradients.in.steps));
     const RecurrentWeights& d_weights = gradients.weights[number_];
     if (d_weights.input == nullptr) return;
-    multiply(width_, places_, layer_.inputs, transposed(gates_.data, width_), as_stored(pass_.in.steps, layer_.inputs),
-             d_weights.input);
-    multiply(width_, places_, hidden_, transposed(d_products.data, width_), as_stored(h_before_.data, hidden_),
-             d_weights.hidden);
+    give_weight_gradient(gates_.data, pass_.in.steps, layer_.inputs, d_weights.input);
+    give_weight_gradient(d_products.data, h_before_.data, hidden_, d_weights.hidden);
     add_rows(gates_, d_weights.input_bias);
     if (is_gru) return add_rows(d_products, d_weights.hidden_bias);
     std::copy_n(static_cast<const T*>(d_weights.input_bias), width_, static_cast<T*>(d_weights.hidden_bias));
@@ -105,11 +100,28 @@ class Direction {
 
   // The second direction adds to what the first wrote.
   void give_input_gradient(T* d_x) const {
-    const Index size = places_ * layer_.inputs;
-    const Scratch<T> second(backend().pool, number_ * size);
-    multiply(places_, width_, layer_.inputs, as_stored(gates_.data, width_), as_stored(weights_.input, layer_.inputs),
-             number_ == 0 ? d_x : second.data());
-    if (number_ == 1) std::transform(d_x, d_x + size, second.data(), d_x, std::plus<>());
+    const Rows<T> rows{d_x, layer_.inputs};
+    multiply_places(gates_, {static_cast<const T*>(weights_.input), width_, layer_.inputs, layer_.inputs, 1},
+                    number_ == 0 ? Rows<T>{nullptr, 0} : rows, rows);
+  }
+
+  // As its transpose, for which the libraries pack the narrower side across its rows.
+  void give_weight_gradient(const T* d_gates, const void* inputs, Index columns, void* d_weight) const {
+    const Scratch<T> transposed(backend().pool, columns * width_);
+    backend().matmul.multiply(layer_.dtype,
+                              {1, columns, places_, width_, {inputs, true, columns, 0}, {d_gates, false, width_, 0}},
+                              transposed.data());
+    copy_tile(sizeof(T), {d_weight, columns, 1}, {transposed.data(), 1, width_}, width_, columns);
+  }
+
+  // out = start + left * weights, for all the places.
+  void multiply_places(Rows<T> left, const PackedMatrix<T>& weights, Rows<T> start, Rows<T> out) const {
+    constexpr Index block = 8 * block_rows, multiplies_per_work = 8;
+    parallel_for(
+        ceil_div(places_, block), block * width_ * layer_.inputs / multiplies_per_work, [&](Index begin, Index end) {
+          for (Index first = begin * block; first < end * block; first += block)
+            weights.multiply(std::min(block, places_ - first), left.from(first), start.from(first), out.from(first));
+        });
   }
 
   // Calls body(first sequence, count). A large group makes the most of each read of the weights.
@@ -136,10 +148,6 @@ class Direction {
 
   Rows<T> own_half(const Sequences& out) const {
     return {static_cast<T*>(out.steps) + number_ * hidden_, layer_.directions * hidden_};
-  }
-
-  void multiply(Index rows, Index depth, Index columns, const Matrices& left, const Matrices& right, void* out) const {
-    backend().matmul.multiply(layer_.dtype, {1, rows, depth, columns, left, right}, out);
   }
 
   void add_rows(Rows<T> rows, void* out) const {
