@@ -50,7 +50,8 @@ def main() -> int:
     table = [[*cells, f"{ratio:.2f}"] for ratio, cells in sorted(rows)]
     print(markdown([["Call", "Inputs", "Pass", "ms", "PyTorch's ms", "Ratio"], *table]))
     mean, low = statistics.geometric_mean(ratio for ratio, _ in rows), sum(ratio < LEAST_RATIO for ratio, _ in rows)
-    print(f"\nOf {len(rows)} ratios, {low} are under {LEAST_RATIO}. The geometric mean is {mean:.2f} (goal {MEAN_RATIO}).")
+    print(f"\nOf {len(rows)} ratios, {low} are under {LEAST_RATIO}.")
+    print(f"Their geometric mean is {mean:.2f}, against a goal of {MEAN_RATIO}.")
     return 0
 
 

@@ -79,7 +79,7 @@ if(WEFT_TUTORIALS)
   endif()
 endif()
 # The kernels that older processors would run.
-weft_add_test_run(cpu_avx2 */cpu WEFT_CPU_ISA=avx2)
+weft_add_test_run(cpu_avx2 */cpu WEFT_CPU_ISA=avx2 ONEDNN_MAX_CPU_ISA=AVX2)
 weft_add_test_run(cpu_baseline */cpu WEFT_CPU_ISA=baseline)
 
 if(WEFT_BUILT_WITH_CUDA AND WEFT_EMULATOR)

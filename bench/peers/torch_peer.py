@@ -147,13 +147,17 @@ def encoder_block(options: Namespace) -> Step:
 
 def long_attention(options: Namespace) -> Step:
     inputs = [leaf(options.device, 1, 4, 4096, 64) for _ in range(3)]
-    return forward_and_backward(inputs, inputs[0].shape, lambda: F.scaled_dot_product_attention(*inputs, is_causal=True))
+    return forward_and_backward(
+        inputs, inputs[0].shape, lambda: F.scaled_dot_product_attention(*inputs, is_causal=True)
+    )
 
 
 def embedding_step(options: Namespace) -> Step:
     table = torch.nn.Embedding(1_000_000, 64, sparse=True, device=options.device)
     adam = torch.optim.SparseAdam(table.parameters())
-    return training_step(adam, lambda: table(torch.randint(1_000_000, (1024,), device=options.device)).square().sum(), options)
+    return training_step(
+        adam, lambda: table(torch.randint(1_000_000, (1024,), device=options.device)).square().sum(), options
+    )
 
 
 if __name__ == "__main__":

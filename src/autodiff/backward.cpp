@@ -29,8 +29,15 @@ class Accumulator {
   }
 
   void add_rows(const ArraySpec& whole, const GpuArray& index, const GpuArray& gradient) {
-    waiting(whole).rows.push_back(flatten(as_int64(index, whole.device)));
-    waiting(whole).of_rows.push_back(reshape(gradient, whole.shape.with(0, index.size())));
+    Waiting& parts = waiting(whole);
+    parts.rows.push_back(flatten(as_int64(index, whole.device)));
+    parts.of_rows.push_back(reshape(gradient, whole.shape.with(0, index.size())));
+    // Repeated rows must not pile up, so they are merged whenever their number has doubled.
+    if (parts.rows.size() == 1 || (parts.new_rows += index.size()) <= parts.rows.front().size()) return;
+    const Gradient merged = parts.merged_rows();
+    parts.rows = {merged.rows.value_or(GpuArray())};
+    parts.of_rows = {merged.values};
+    parts.new_rows = 0;
   }
 
   GpuArray& total() {
@@ -45,7 +52,7 @@ class Accumulator {
 
   Gradient result() {
     if (total_ || !waiting_->slices.empty()) return {total()};
-    return Gradient::of_rows(vcat(waiting_->of_rows), vcat(waiting_->rows), waiting_->whole.shape[0]);
+    return waiting_->merged_rows();
   }
 
  private:
@@ -53,7 +60,9 @@ class Accumulator {
     ArraySpec whole;
     std::vector<raw::Slice> slices = {};
     Arrays of_slices = {}, rows = {}, of_rows = {};
-    Index elements = 0;
+    Index elements = 0, new_rows = 0;
+
+    Gradient merged_rows() const { return Gradient::of_rows(vcat(of_rows), vcat(rows), whole.shape[0]); }
   };
 
   Waiting& waiting(const ArraySpec& whole) {

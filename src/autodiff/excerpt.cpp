@@ -23,10 +23,9 @@ std::optional<std::set<std::size_t>> ancestors_of(Nodes& nodes, std::vector<Slot
 
 }  // namespace
 
-std::optional<Nodes> excerpt_of(Nodes& nodes, std::vector<Slot>& outputs, std::vector<Slot>& wanted) {
+std::optional<Excerpt> excerpt_of(Nodes& nodes, const std::vector<Slot>& outputs, Slot earliest) {
   constexpr std::size_t share = 16;  // copying a node costs about as much as passing over this many
-  if (wanted.empty() || wanted.size() > nodes.values.size() / share) return std::nullopt;
-  const auto numbers = ancestors_of(nodes, outputs, std::ranges::min(wanted), nodes.values.size() / share);
+  const auto numbers = ancestors_of(nodes, outputs, earliest, nodes.values.size() / share);
   if (!numbers) return std::nullopt;
   Nodes excerpt;
   std::unordered_map<Slot, Slot> new_slots{{untracked, untracked}};
@@ -44,8 +43,8 @@ std::optional<Nodes> excerpt_of(Nodes& nodes, std::vector<Slot>& outputs, std::v
     copy.first_output = std::ssize(excerpt.values);
     for (Slot slot = node.first_output; slot < node.first_output + node.outputs; ++slot) renumbered(slot);
   }
-  for (std::vector<Slot>* slots : {&outputs, &wanted}) std::ranges::transform(*slots, slots->begin(), renumbered);
-  return excerpt;
+  std::ranges::for_each(outputs, renumbered);
+  return Excerpt{std::move(excerpt), std::move(new_slots)};
 }
 
 }  // namespace weft::detail

@@ -17,7 +17,14 @@ Gradient Gradient::of_rows(const GpuArray& values, const GpuArray& rows, Index e
                  end = ones({1}, DType::boolean, rows.device());
   const GpuArray runs = known_below(cumsum(vcat({end, changes}), 0) - 1, count);
   const GpuArray sums = gather(scatter(gather(values, order), runs, count), runs);
-  return {where(with_axes_behind(vcat({changes, end}), values.ndim() - 1), sums, 0), sorted, extent};
+  const GpuArray is_last = vcat({changes, end}), totals = where(with_axes_behind(is_last, values.ndim() - 1), sums, 0);
+  if (!rows.device().is_gpu() && raw::batched(rows) == nullptr) {
+    const GpuArray kept = nonzero(is_last);
+    return {gather(totals, kept), gather(sorted, kept), extent};
+  }
+  if (count <= extent) return {totals, sorted, extent};
+  const GpuArray kept = slice(argsort(is_last), 0, count - extent, {});
+  return {gather(totals, kept), gather(sorted, kept), extent};
 }
 
 GpuArray Gradient::dense() const { return rows ? scatter(values, *rows, extent) : values; }

@@ -10,8 +10,8 @@ namespace weft {
 // One source's gradient. That of a sparse Embedding is the rows that a step used, and all others are zero.
 struct WEFT_EXPORT Gradient {
   GpuArray values;
-  // For each row of the values, its row in the source. Where one is named again, the last holds the sum and the others
-  // zeros: a list without repeats would have a length that a GPU must wait for.
+  // For each row of the values, its row in the source. A GPU would have to wait for the length of a list without
+  // repeats, so there a row may be named again: the last mention holds the sum, and the others zeros.
   std::optional<GpuArray> rows = {};
   Index extent = 0;  // of the source's first axis
 

@@ -12,7 +12,9 @@
 namespace weft {
 
 struct detail::GradientTable {
-  std::unordered_set<Identity> asked_for;  // all the tape's sources, unless the caller chose
+  using Keys = std::unordered_set<Identity>;
+
+  std::shared_ptr<const Keys> asked_for = std::make_shared<Keys>();  // all the tape's sources, unless the caller chose
   bool chosen = false;
   std::unordered_set<Identity> unseen;  // what the result depends on through another thread's ops alone
   std::unordered_map<Identity, Gradient> gradients;
@@ -75,6 +77,32 @@ Identity checked_key(const detail::Recording& tape, const Source& source) {
   return key;
 }
 
+using Keys = detail::GradientTable::Keys;
+
+// Of the chosen sources, or else of all.
+std::shared_ptr<const Keys> keys_of(const detail::Recording& tape, const Sources* only) {
+  if (only == nullptr && tape.source_keys) return tape.source_keys;
+  auto keys = std::make_shared<Keys>();
+  if (only != nullptr) {
+    for (const Source& source : only->list) keys->insert(checked_key(tape, source));
+  } else {
+    for (const detail::TapeSource& source : tape.sources) keys->insert(source.key);
+  }
+  return keys;
+}
+
+std::vector<const detail::TapeSource*> sources_in(const detail::Excerpt& excerpt, const detail::Recording& tape,
+                                                  const Keys& keys) {
+  std::vector<const detail::TapeSource*> sources;
+  for (const auto& slots : excerpt.new_slots) {
+    const auto source = std::ranges::lower_bound(tape.sources, slots.first, {}, &detail::TapeSource::slot);
+    if (source != tape.sources.end() && source->slot == slots.first && keys.contains(source->key))
+      sources.push_back(&*source);
+  }
+  std::ranges::sort(sources);
+  return sources;
+}
+
 }  // namespace
 
 Gradients Tape::gradients(const GpuArray& scalar) { return differentiate({scalar}, {unit_cotangent(scalar)}, nullptr); }
@@ -104,28 +132,38 @@ Gradients Tape::differentiate(const Arrays& outputs, const Arrays& cotangents, c
   table->unseen = detail::check_marks(tape, outputs);
   if (tape.kind == detail::TapeKind::user) check_tracked(tape, outputs);
   table->chosen = only != nullptr;
-  if (only != nullptr) {
-    for (const Source& source : only->list) table->asked_for.insert(checked_key(tape, source));
-  } else {
-    for (const detail::TapeSource& source : tape.sources) table->asked_for.insert(source.key);
-  }
-  std::vector<const detail::TapeSource*> sources;
-  for (const Identity key : table->asked_for) {
-    if (const auto number = tape.source_numbers.find(key); number != tape.source_numbers.end())
-      sources.push_back(&tape.sources[number->second]);
-  }
-  std::ranges::sort(sources);
-  std::vector<detail::Slot> wanted(sources.size()), seeded(outputs.size());
-  std::ranges::transform(sources, wanted.begin(), &detail::TapeSource::slot);
+  table->asked_for = keys_of(tape, only);
+  std::vector<detail::Slot> seeded(outputs.size());
   std::ranges::transform(outputs, seeded.begin(), [&](const GpuArray& output) { return tape.slot_of(output); });
 
-  if (tape.stop()) tape.first_unseen = raw::fresh_identity();
+  if (tape.stop()) {
+    tape.first_unseen = raw::fresh_identity();
+    if (tape.persistent) tape.source_keys = only == nullptr ? table->asked_for : keys_of(tape, nullptr);
+  }
   // A pass that frees as it goes must be the only one, even if it fails.
   auto nodes = tape.persistent ? tape.nodes : std::move(tape.nodes);
   Arrays seeds;
   for (std::size_t i = 0; i < outputs.size(); ++i) seeds.push_back(cotangents[i].to(outputs[i].dtype()));
-  auto excerpt = tape.persistent ? detail::excerpt_of(*nodes, seeded, wanted) : std::nullopt;
-  auto found = detail::walk_backward(excerpt ? *excerpt : *nodes, seeded, seeds, wanted, !tape.persistent);
+  std::vector<const detail::TapeSource*> sources;
+  for (const Source& source : only != nullptr ? std::span(only->list) : std::span<const Source>()) {
+    if (const auto number = tape.source_numbers.find(checked_key(tape, source)); number != tape.source_numbers.end())
+      sources.push_back(&tape.sources[number->second]);
+  }
+  std::ranges::sort(sources);
+  auto excerpt =
+      tape.persistent ? detail::excerpt_of(*nodes, seeded, sources.empty() ? 0 : sources.front()->slot) : std::nullopt;
+  if (excerpt) {
+    sources = sources_in(*excerpt, tape, *table->asked_for);
+  } else if (only == nullptr) {
+    for (const detail::TapeSource& source : tape.sources) sources.push_back(&source);
+  }
+  sources.erase(std::unique(sources.begin(), sources.end()), sources.end());
+  std::vector<detail::Slot> wanted(sources.size());
+  std::ranges::transform(sources, wanted.begin(), &detail::TapeSource::slot);
+  for (std::vector<detail::Slot>* slots : {&seeded, &wanted}) {
+    for (detail::Slot& slot : *slots) slot = excerpt ? excerpt->new_slots.at(slot) : slot;
+  }
+  auto found = detail::walk_backward(excerpt ? excerpt->nodes : *nodes, seeded, seeds, wanted, !tape.persistent);
   if (!tape.persistent) {
     tape.nodes = std::move(nodes);
     tape.release();
@@ -152,7 +190,7 @@ Gradients detail::TapeAccess::with_others(const Gradients& model, const std::vec
   for (std::size_t i = 0; i < of_parameters.size(); ++i)
     table->gradients.emplace(key_of(table->parameters[i]), of_parameters[i]);
   for (const Identity source : model.table().unseen) {
-    if (!model.table().chosen || model.table().asked_for.contains(source)) table->unseen.insert(source);
+    if (!model.table().chosen || model.table().asked_for->contains(source)) table->unseen.insert(source);
   }
   return Gradients(std::move(table));
 }
@@ -186,7 +224,7 @@ const detail::GradientTable& Gradients::table() const {
 
 GpuArray Gradients::operator[](const GpuArray& watched) const {
   const Identity key = raw::identity(watched);
-  if (!table().asked_for.contains(key)) {
+  if (!table().asked_for->contains(key)) {
     fail<TapeError>("gradients: this array was not watched{}; use the array that Tape::watch returned",
                     table().chosen ? ", or not among the sources asked for" : "");
   }
@@ -196,7 +234,7 @@ GpuArray Gradients::operator[](const GpuArray& watched) const {
 
 GpuArray Gradients::operator[](const Parameter& parameter) const {
   const Identity key = detail::key_of(parameter);
-  if (table().chosen && !table().asked_for.contains(key)) {
+  if (table().chosen && !table().asked_for->contains(key)) {
     fail<TapeError>("gradients: this parameter was not among the sources asked for");
   }
   return contains(parameter) ? table().gradients.at(key).dense() : zeros_like(stored_value(parameter));
@@ -204,7 +242,7 @@ GpuArray Gradients::operator[](const Parameter& parameter) const {
 
 bool Gradients::contains(const Parameter& parameter) const {
   const Identity key = detail::key_of(parameter);
-  if (table().unseen.contains(key) && (!table().chosen || table().asked_for.contains(key))) detail::fail_marked(false);
+  if (table().unseen.contains(key) && (!table().chosen || table().asked_for->contains(key))) detail::fail_marked(false);
   return table().gradients.contains(key);
 }
 
@@ -221,7 +259,9 @@ Gradients& Gradients::operator+=(const Gradients& other) {
     if (const auto [entry, is_new] = total->gradients.emplace(key, gradient); !is_new)
       entry->second = entry->second + gradient;
   }
-  total->asked_for.insert(more.asked_for.begin(), more.asked_for.end());
+  auto keys = std::make_shared<Keys>(*total->asked_for);
+  keys->insert(more.asked_for->begin(), more.asked_for->end());
+  total->asked_for = std::move(keys);
   total->unseen.insert(more.unseen.begin(), more.unseen.end());
   total->chosen = total->chosen && more.chosen;
   table_ = std::move(total);

@@ -6,6 +6,7 @@
 #include <exception>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "array/thread_context.hpp"
@@ -100,8 +101,9 @@ class Recording {
   Identity first_unseen = UINT64_MAX;  // of the arrays that were made after the first differentiation
   std::shared_ptr<Nodes> nodes;
   SlotTable tracked;
-  std::vector<TapeSource> sources;
-  std::unordered_map<Identity, std::size_t> source_numbers;  // by key
+  std::vector<TapeSource> sources;                                  // by ascending slot
+  std::shared_ptr<const std::unordered_set<Identity>> source_keys;  // of all of them, from the first differentiation on
+  std::unordered_map<Identity, std::size_t> source_numbers;         // by key
   HostBytes bytes;
 };
 
@@ -142,9 +144,14 @@ void record_read(const Parameter& parameter, const GpuArray& value);
 std::vector<std::optional<Gradient>> walk_backward(Nodes& nodes, const std::vector<Slot>& outputs,
                                                    const Arrays& cotangents, const std::vector<Slot>& wanted,
                                                    bool releases);
-// The nodes that lead from `wanted` to `outputs` as a list of their own, if they are few among all. It then renumbers
-// those slots, so that a pass over a persistent tape costs only what it needs.
-std::optional<Nodes> excerpt_of(Nodes& nodes, std::vector<Slot>& outputs, std::vector<Slot>& wanted);
+// Some of a tape's nodes as a list of their own, with slots of their own.
+struct Excerpt {
+  Nodes nodes;
+  std::unordered_map<Slot, Slot> new_slots;
+};
+// The nodes that `outputs` depend on, back to the slot `earliest`, if they are few among all. So a pass over a
+// persistent tape costs only what it needs.
+std::optional<Excerpt> excerpt_of(Nodes& nodes, const std::vector<Slot>& outputs, Slot earliest);
 // Walks the nodes forwards, from the tangent of one slot to that of another.
 std::optional<GpuArray> walk_forward(Nodes& nodes, Slot from, const GpuArray& tangent, Slot to);
 

@@ -36,7 +36,7 @@ class GraphCache {
     if (auto found = current()) return found;
     const std::lock_guard lock(making_);
     if (auto found = current()) return found;
-    const std::shared_ptr<const Value> made(new Value(make()));
+    std::shared_ptr<const Value> made(new Value(make()));
     store(key, made, sizeof(Value), options.arrays);
     return made;
   }

@@ -205,14 +205,15 @@ struct Pow : Numeric<2> {
   WEFT_ELEMENT partial(Second, T g, T a, T b) { return g * pow(a, b) * log(where(a == 0, where(b >= 0, 1, a), a)); }
 };
 
-// At the origin both derivatives are 0.
+// At the origin and at infinity both derivatives are 0.
 struct Atan2 : Floating<2> {
   static constexpr const char* name = "atan2";
   WEFT_ELEMENT apply(T y, T x) { return atan2(y, x); }
   WEFT_ELEMENT partial(First, T g, T y, T x) {
     // The squares of the coordinates themselves could overflow or vanish.
-    const T sum = Abs::apply(x) / 2 + Abs::apply(y) / 2, size = where(sum == 0, 1, sum), u = x / size, v = y / size;
-    return g * (u / where(sum == 0, 1, u * u + v * v) / size);
+    const T sum = Abs::apply(x) / 2 + Abs::apply(y) / 2, size = where(sum == number<T>(INFINITY), 0, sum);
+    const T unit = where(size == 0, 1, size), u = where(size == 0, 0, x) / unit, v = where(size == 0, 1, y) / unit;
+    return g * (u / (u * u + v * v) / unit);
   }
   WEFT_ELEMENT partial(Second, T g, T y, T x) { return -partial(First{}, g, x, y); }
 };
@@ -295,7 +296,7 @@ struct Partial : Floating<F::arity + 1> {
 };
 // NOLINTEND(performance-unnecessary-value-param)
 
-using Functions =
-    FunctionList<Partial, Negate, Abs, Relu, Elu, Exp, Log, Sqrt, Sin, Cos, Tanh, Sigmoid, Silu, Softplus, Erf, Gelu,
-                 Square, Rsqrt, Log1p, Expm1, Sign, Floor, Ceil, Round, Add, Subtract, Multiply, Divide, Pow, Atan2,
-                 LeakyRelu, Maximum, Minimum, Huber, LogisticLoss, Clamp, ClampGradient, Less, LessEqual, Equal, NotEqual>;
+using Functions = FunctionList<Partial, Negate, Abs, Relu, Elu, Exp, Log, Sqrt, Sin, Cos, Tanh, Sigmoid, Silu, Softplus,
+                               Erf, Gelu, Square, Rsqrt, Log1p, Expm1, Sign, Floor, Ceil, Round, Add, Subtract,
+                               Multiply, Divide, Pow, Atan2, LeakyRelu, Maximum, Minimum, Huber, LogisticLoss, Clamp,
+                               ClampGradient, Less, LessEqual, Equal, NotEqual>;

@@ -36,8 +36,9 @@ using SumOf =
 // A product of floats that cannot overflow or vanish on the way: `value` times `step` to the power of `steps`.
 struct ScaledProduct {
   static constexpr double step = 0x1p700, threshold = 0x1p350;
-  // So many floats can be multiplied into a value before it must be rescaled.
-  static constexpr int safe_factors = 4;
+  // So many can be multiplied into a value before it must be rescaled. A double is first rescaled itself.
+  template <class T>
+  static constexpr int safe_factors = sizeof(T) == 4 ? 4 : 1;
   double value, steps;
 
   WEFT_HOST_DEVICE static ScaledProduct rescaled(double value, double steps) {
@@ -49,7 +50,7 @@ struct ScaledProduct {
   }
   WEFT_HOST_DEVICE explicit operator double() const {
     const auto factor = [&](double least) { return steps >= least ? step : steps <= -least ? 1 / step : 1.0; };
-    return value * factor(1) * factor(2);
+    return value * factor(1) * factor(2) * factor(3);
   }
 };
 
@@ -81,8 +82,8 @@ class ReductionKernels {
                    void* out) const = 0;
   // Writes (outer, inner) values: the max or min of any dtype, or the int64 sum of one that is no float.
   virtual void reduce(Reduction reduction, DType dtype, Extents extents, const void* in, void* out) const = 0;
-  // Writes (outer, inner) values, each from a ScaledProduct.
-  virtual void product(Extents extents, const float* in, double* out) const = 0;
+  // float32 or float64. Writes (outer, inner) values, each from a ScaledProduct.
+  virtual void product(DType dtype, Extents extents, const void* in, double* out) const = 0;
   // Any dtype. Writes (outer, inner) positions: of the first NaN if there is one, else of the first max or min.
   virtual void locate(Reduction extreme, DType dtype, Extents extents, const void* in, Index* out) const = 0;
   // int64, float32 or float64. `in` may be `out`.

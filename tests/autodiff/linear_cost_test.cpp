@@ -32,6 +32,8 @@ DEVICE_TEST(LinearCost, APassOverAFewNodesOfAPersistentTape) {
     const Gradients gradients = tape.gradients(outputs[i], {unused, inputs[i], shared});
     EXPECT_TRUE(holds(gradients[inputs[i]], {2}, {0, 6.0 * i}));
     EXPECT_TRUE(holds(gradients[shared], {}, {i * i + 1.0}));
+    EXPECT_TRUE(holds(tape.gradients(outputs[i])[shared], {}, {i * i + 1.0}));
+    EXPECT_TRUE(holds(tape.gradients(shared)[inputs[i]], {2}, {0, 0}));
     EXPECT_TRUE(holds(gradients[unused], {}, {0}));
     EXPECT_TRUE(holds(tape.gradients(outputs[i], {inputs[i]})[inputs[i]], {2}, {0, 6.0 * i}));
   }

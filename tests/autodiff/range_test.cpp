@@ -232,6 +232,22 @@ DEVICE_TEST(WholeRange, AnAngleHasASlopeAtEveryScale) {
   }
 }
 
+DEVICE_TEST(WholeRange, GradientsBesideInfinities) {
+  EXPECT_TRUE(holds(grad([](const GpuArray& x) { return prod(x); }, make({inf, 2, 3}, {3}, DType::float32)), {3},
+                    {6, inf, inf}));
+  EXPECT_TRUE(holds(grad(
+                        [](const GpuArray& y) {
+                          return sum(atan2(y, make({1, inf}, {2})));
+                        },
+                        make({inf, 1}, {2})),
+                    {2}, {0, 0}));
+  for (const Route route : both_routes) {
+    const OnRoute scope(route);
+    const auto pooled = [](const GpuArray& x) { return sum(nn::MaxPool1d(3, {.stride = 1, .padding = 1})(x)); };
+    EXPECT_TRUE(holds(grad(pooled, full({1, 4}, -inf)), {1, 4}, {2, 1, 1, 0}));
+  }
+}
+
 DEVICE_TEST(WholeRange, AnInfinityMeetsNoZeroOfAMask) {
   EXPECT_TRUE(holds(unique(dropout(full({64}, -inf), 0.5)), {2}, {-inf, 0}));
   const GpuArray x = make({0, -1}, {2}), same_slot = array({0, 0});

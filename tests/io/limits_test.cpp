@@ -113,7 +113,8 @@ TEST_F(Limits, AStrayQuoteIsRefusedEarly) {
 }
 
 TEST_F(Limits, CommentsAboveTheFirstRowEnd) {
-  const CsvOptions commas{.separator = ',', .comments = "#"};
+  CsvOptions commas{.separator = ',', .comments = "#"};
+  commas.skip_empty_rows = true;
   const std::string blank(mebibyte, '\n');
   EXPECT_EQ(read_csv(written(blank + "x\n1\n" + blank + "2\n"), commas).num_rows(), 2);
   EXPECT_ERROR(FormatError, read_csv(written("#\n" + blank + "x\n1\n"), commas), "line 1048577", "1048576 lines");

@@ -132,7 +132,7 @@ DEVICE_TEST(KernelShapes, IndicesAlongAnAxis) {
   }
 }
 
-// Integers take no kernel, and these are small enough for float32 to be exact.
+// These integers are small enough for float32 to be exact.
 CPU_TEST(KernelShapes, Products) {
   const std::vector<Shape> sizes{{50, 3, 3, 3},    {1, 101, 5, 1},     {3, 7, 16, 17},  {2, 55, 40, 100},
                                  {1, 1, 9000, 1},  {1, 9, 1100, 30},   {1, 70, 300, 1}, {1, 1, 300, 70},
@@ -140,7 +140,9 @@ CPU_TEST(KernelShapes, Products) {
                                  {1, 70, 4200, 1}, {1, 12, 600, 50}};
   for (const Shape& size : sizes) {
     const GpuArray a = randint(-3, 4, {size[0], size[1], size[2]}), b = randint(-3, 4, {size[0], size[2], size[3]});
-    const GpuArray expected = matmul(a, b);
+    const GpuArray expected = sum(unsqueeze(a, 3) * unsqueeze(b, 1), 2);
+    EXPECT_TRUE(same(matmul(a, b), expected));
+    EXPECT_TRUE(same(matmul(a * ((Index{1} << 45) + 1), b), expected * ((Index{1} << 45) + 1)));
     for (const DType dtype : float_dtypes) {
       const auto forms = [&](const GpuArray& x) {
         return Arrays{x.to(dtype), transpose(copy(transpose(x.to(dtype), {0, 2, 1})), {0, 2, 1})};
@@ -196,8 +198,9 @@ DEVICE_TEST(KernelShapes, Windows) {
   expect_layer_as_composed(nn::MaxPool1d(4), {3, 2, 1101}, 1e-6);
   expect_layer_as_composed(nn::AvgPool2d({2, 5}, {.stride = 3, .padding = 1}), images, 1e-6);
   expect_layer_as_composed(nn::Conv2d(6, 20, 3, {.stride = 2, .padding = 1}), images, 1e-4);
-  expect_layer_as_composed(nn::Conv2d(6, 6, 3, {.padding = 2, .dilation = 2, .groups = 6}), images, 1e-4);
-  expect_layer_as_composed(nn::Conv2d(6, 4, {1, 2}, {.stride = 4, .groups = 2}), images, 1e-4);
+  expect_layer_as_composed(nn::Conv2d(6, 12, 3, {.padding = 2, .dilation = 2, .groups = 6}), images, 1e-4);
+  for (const Index out : {4, 9}) expect_layer_as_composed(nn::Conv2d(3, out, 1, {.stride = 2}), {2, 3, 16, 16}, 1e-4);
+  expect_layer_as_composed(nn::Conv2d(6, 8, {1, 2}, {.stride = 4, .groups = 2}), images, 1e-4);
 }
 
 CPU_TEST(KernelShapes, FunctionsAreExactToAFewUlps) {

@@ -78,7 +78,7 @@ inline GpuArray move_axis(const GpuArray& x, int from, int to) {
 // run(x, axis), for an op whose result keeps the axis. A few long lines side by side would leave most SIMD lanes idle,
 // so those become rows first.
 template <class Run>
-GpuArray along_lines(GpuArray x, int axis, const Run& run) {
+GpuArray along_lines(GpuArray&& x, int axis, const Run& run) {
   const auto [outer, length, inner] = raw::extents(x.shape(), axis);
   if (inner < 2 || inner > 6 || length < 256) return run(std::move(x), axis);
   const int last = x.ndim() - 1;

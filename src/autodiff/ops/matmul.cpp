@@ -84,6 +84,16 @@ GpuArray composed_product(const GpuArray& a, const GpuArray& b) {
   return total.to(a.dtype());
 }
 
+// Whether integers are small enough for the float kernel. A GPU would have to wait to know that.
+bool is_exact_in_double(const GpuArray& a, const GpuArray& b, Index depth) {
+  const auto largest = [](const GpuArray& x) {
+    const GpuArray& all = raw::all_slices(x);
+    return all.size() == 0 ? INFINITY : std::max(max(all).item<double>(), -min(all).item<double>());
+  };
+  return !a.device().is_gpu() && !composed_is_forced() && depth >= 16 &&
+         largest(a) * largest(b) * static_cast<double>(depth) < 0x1p53;
+}
+
 Shape batch_axes(const GpuArray& a, const GpuArray& b, const Shape& left_batch, const Shape& right_batch) {
   try {
     return broadcast_shapes("matmul", left_batch, right_batch);
@@ -117,20 +127,27 @@ GpuArray matmul(const GpuArray& a, const GpuArray& b) {
   if (size_of(left_batch) == 1 && size_of(right_batch) > 1 && columns < rows)
     return reshape(contiguous(swap_last(matmul(swap_last(b), swap_last(a)))), result);
 
-  // Against a single matrix, the whole batch is one tall product.
-  const bool folds = size_of(right_batch) == 1;
-  const Index count = folds ? 1 : size_of(batch), tall = folds ? size_of(batch) * rows : rows;
+  // The items of the batch's last axes that meet one matrix on the right are one tall product.
+  const Shape of_right = with_rank(right_batch, batch.ndim());
+  int unfolded = batch.ndim();
+  while (unfolded > 0 && of_right[unfolded - 1] == 1) --unfolded;
+  const Index count = size_of(batch.part(0, unfolded)), tall = size_of(batch.part(unfolded, batch.ndim())) * rows;
   const DType result_dtype = product_dtype(promote_types(a.dtype(), b.dtype()));
-  const DType dtype = working_dtype(working_dtype(result_dtype, a.dtype()), b.dtype());
-  const auto stacked = [&](const GpuArray& x, const Shape& as, const Shape& stack) {
-    if (folds) return reshape(x.to(dtype), stack);
-    return reshape(broadcast_to(reshape(x.to(dtype), as), as.splice(0, as.ndim() - 2, batch)), stack);
+  const DType dtype = !is_floating(result_dtype) && is_exact_in_double(a, b, depth)
+                          ? DType::float64
+                          : working_dtype(working_dtype(result_dtype, a.dtype()), b.dtype());
+  const auto stacked = [&](const GpuArray& x, const Shape& as, int batch_axes, const Shape& stack) {
+    if (count == 1) return reshape(x.to(dtype), stack);
+    const Shape own = with_rank(as, batch.ndim() + 2);
+    return reshape(broadcast_to(reshape(x.to(dtype), own), own.splice(0, batch_axes, batch.part(0, batch_axes))),
+                   stack);
   };
   const bool has_kernel = is_floating(dtype) && std::max({count, tall, depth, columns}) <= blas_limit;
   const OpCall call("matmul", has_kernel ? Route::kernel : Route::composed);
   const auto product = has_kernel ? fused_product : composed_product;
-  GpuArray y =
-      reshape(product(stacked(a, left, {count, tall, depth}), stacked(b, right, {count, depth, columns})), result);
+  GpuArray y = reshape(product(stacked(a, left, batch.ndim(), {count, tall, depth}),
+                               stacked(b, right, unfolded, {count, depth, columns})),
+                       result);
   y = converted(std::move(y), result_dtype);
   check_result(y);
   return y;

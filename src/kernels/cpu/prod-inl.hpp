@@ -14,24 +14,26 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {
 
 // Products of columns, side by side.
+template <class T>
 class ColumnProducts {
  public:
-  ColumnProducts(Columns<const float> from, Index length, Index width) {
+  ColumnProducts(Columns<const T> from, Index length, Index width) {
     std::fill_n(values_.begin(), width, 1);
     std::fill_n(steps_.begin(), width, 0);
     Index k = 0;
-    for (; k + ScaledProduct::safe_factors <= length; k += ScaledProduct::safe_factors)
-      multiply<ScaledProduct::safe_factors>({from[k], from.stride}, width);
+    for (; k + ScaledProduct::safe_factors<T> <= length; k += ScaledProduct::safe_factors<T>)
+      multiply<ScaledProduct::safe_factors<T>>({from[k], from.stride}, width);
     visit_among<1, 2, 3>(length - k, [&]<int rows>() { multiply<rows>({from[k], from.stride}, width); });
   }
 
   template <int rows>
-  void multiply(Columns<const float> from, Index width) {
+  void multiply(Columns<const T> from, Index width) {
 #pragma omp simd
     for (Index i = 0; i < width; ++i) {
       double factor = from[0][i];
       for (int k = 1; k < rows; ++k) factor *= from[k][i];
-      set(i, values_[i] * factor, steps_[i]);
+      const ScaledProduct scaled = sizeof(T) == 4 ? ScaledProduct{factor, 0} : ScaledProduct::rescaled(factor, 0);
+      set(i, values_[i] * scaled.value, steps_[i] + scaled.steps);
     }
   }
 
@@ -60,18 +62,19 @@ class ColumnProducts {
   std::array<double, tile_width> values_, steps_;
 };
 
-inline void multiply_lines(Extents extents, const float* in, double* out) {
+template <class T>
+void multiply_lines(Extents extents, const T* in, double* out) {
   const Index length = extents.length;
   for_each_group(extents, 2, tile_width, [=](const Lines& lines) {
-    Lines::Buffer<float> buffer;
-    const Columns<const float> from = lines.read(in, buffer);
+    Lines::Buffer<T> buffer;
+    const Columns<const T> from = lines.read(in, buffer);
     if (from.stride == 1) {  // a row is folded into columns
       constexpr Index width = 32;
-      ColumnProducts products({from.data, width}, length / width, width);
-      products.multiply<1>({from.data + length / width * width, 0}, length % width);
-      return static_cast<void>(out[lines.first()] = products.total<width>());
+      ColumnProducts<T> products({from.data, width}, length / width, width);
+      products.template multiply<1>({from.data + length / width * width, 0}, length % width);
+      return static_cast<void>(out[lines.first()] = products.template total<width>());
     }
-    const ColumnProducts products(from, length, lines.width());
+    const ColumnProducts<T> products(from, length, lines.width());
     double* results = out + lines.first();
     for (Index i = 0, width = lines.width(); i < width; ++i) results[i] = products[i];
   });

@@ -245,7 +245,9 @@ class Reductions final : public ReductionKernels {
     });
   }
 
-  void product(Extents extents, const float* in, double* out) const override { multiply_lines(extents, in, out); }
+  void product(DType dtype, Extents extents, const void* in, double* out) const override {
+    visit_float(dtype, [&]<class T>() { multiply_lines(extents, static_cast<const T*>(in), out); });
+  }
 
   void locate(Reduction extreme, DType dtype, Extents extents, const void* in, Index* out) const override {
     visit_any(dtype, [&]<class T>() {

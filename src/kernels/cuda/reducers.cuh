@@ -78,7 +78,7 @@ struct ProductOfFloats {
   using Result = double;
 
   __device__ Value identity() const { return {1, 0}; }
-  __device__ Value lift(float element, Index /*position*/) const { return {element, 0}; }
+  __device__ Value lift(double element, Index /*position*/) const { return Value::rescaled(element, 0); }
   __device__ Value lift(Value value, Index /*position*/) const { return value; }
   __device__ Value combine(Value a, Value b) const { return a * b; }
   __device__ Result finish(Value value) const { return static_cast<double>(value); }

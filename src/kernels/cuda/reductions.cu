@@ -245,8 +245,8 @@ class Reductions final : public ReductionKernels {
     });
   }
 
-  void product(Extents extents, const float* in, double* out) const override {
-    reduce_packs<float, 1>(context_, ProductOfFloats{}, extents, in, out);
+  void product(DType dtype, Extents extents, const void* in, double* out) const override {
+    visit_float(dtype, [&]<class T>() { reduce_packs<T, 1>(context_, ProductOfFloats{}, extents, in, out); });
   }
 
   void locate(Reduction extreme, DType dtype, Extents extents, const void* in, Index* out) const override {

@@ -43,7 +43,7 @@ std::optional<NonFiniteRows> NonFiniteRows::clear(Arrays& inputs) {
     return logical_not(isfinite(x.size(-1) == 0 ? sum(values, -1, true) : mean(values, -1, true)));
   };
   const GpuArray of_query = not_finite(inputs[0]), of_key = not_finite(inputs[1]), of_value = not_finite(inputs[2]);
-  const NonFiniteRows rows{of_query, of_key + of_value};
+  NonFiniteRows rows{of_query, of_key + of_value};
   const auto has_any = [](const GpuArray& flags) { return any(raw::all_slices(flags)).item<bool>(); };
   if (!of_query.device().is_gpu() && !has_any(rows.queries) && !has_any(rows.keys)) return std::nullopt;
   inputs = {where(of_query, 0, inputs[0]), where(of_key, 0, inputs[1]), where(of_value, 0, inputs[2])};

@@ -167,10 +167,10 @@ GpuArray binary_cross_entropy_with_logits(const GpuArray& logits, const GpuArray
   y = checked_probabilities(call.op(), y);
   GpuArray losses;
   if (options.pos_weight) {
-    // A weight on the positive term is one on the whole loss, with another target.
-    const GpuArray positive = y * options.pos_weight->to(dtype), total = positive + (1 - y), is_void = total == 0;
-    losses =
-        without_weightless(logistic_loss(x, where(is_void, y, positive / where(is_void, 1, total))), total) * total;
+    const auto term = [&](double label, const GpuArray& weight) {
+      return without_weightless(logistic_loss(x, full({}, label, dtype, x.device())), weight) * weight;
+    };
+    losses = term(1, y * options.pos_weight->to(dtype)) + term(0, 1 - y);
   } else {
     losses = logistic_loss(x, y);
   }

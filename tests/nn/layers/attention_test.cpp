@@ -105,6 +105,22 @@ CPU_TEST(DotProductAttention, NeverHoldsAllItsWeights) {
   EXPECT_LT(meter.peak_bytes(), length * length);  // an eighth of them
 }
 
+CPU_TEST(DotProductAttention, NorDoGradientsUnderVmap) {
+  const Index length = 4096;
+  const GpuArray samples = randn({2, length, 4});
+  const MemoryMeter meter;
+  const auto loss = [](const GpuArray& x) { return sum(scaled_dot_product_attention(x, x, x, {.causal = true})); };
+  vmap([&](const Arrays& sample) { return grad(loss, sample[0]); }, {samples});
+  EXPECT_LT(meter.peak_bytes(), length * length);
+}
+
+CPU_TEST(DotProductAttention, SharedKeysAreNotCopiedForEachHead) {
+  const Arrays inputs{randn({2, 32, 1, 64}), randn({2, 1, 500, 64})};
+  const MemoryMeter meter;
+  result_and_gradients([](const Arrays& in) { return scaled_dot_product_attention(in[0], in[1], in[1]); }, inputs);
+  EXPECT_LT(meter.peak_bytes(), 8 * inputs[1].size() * 4);
+}
+
 DEVICE_TEST(DotProductAttention, RefusesBadArguments) {
   const GpuArray x = ones({3, 2});
   EXPECT_ERROR(ShapeError, scaled_dot_product_attention(x, ones({3, 4}), x), "(3, 2), (3, 4)");

@@ -62,6 +62,22 @@ DEVICE_TEST(SparseEmbedding, HasHigherAndBatchedGradients) {
   EXPECT_TRUE(holds(vmap(of_sample, {make({1, 1, 3, 0}, {2, 2}, DType::int64)}), {2, 4}, {0, 2, 0, 0, 1, 0, 0, 1}));
 }
 
+DEVICE_TEST(SparseEmbedding, RepeatedRowsDoNotPileUp) {
+  const Parameter weight(zeros({10, 64}));
+  const nn::Embedding table(weight, {.sparse = true});
+  const GpuArray ids = tile(arange(5), {4});
+  const MemoryMeter meter;
+  Gradients total;
+  for (int batch = 0; batch < 60; ++batch) total += of_sum(table, ids);
+  Tape tape;
+  GpuArray loss = zeros({});
+  for (int step = 0; step < 60; ++step) loss += sum(table(ids));
+  total += tape.gradients(loss);
+  EXPECT_LT(meter.peak_bytes(), 30 * ids.size() * 64 * 4);
+  nn::SGD({weight}, {.lr = 1}).step(total);
+  EXPECT_TRUE(holds(select(weight, 1, 0), {10}, {-480, -480, -480, -480, -480, 0, 0, 0, 0, 0}));
+}
+
 DEVICE_TEST(SparseEmbedding, AStepCostsItsRows) {
   const nn::Embedding table(50'000, 4, {.sparse = true});
   nn::Adam adam(table.parameters());

@@ -44,8 +44,33 @@ struct AlongAxis {
   }
   void vjp(Vjp& step) const { step.give(0, apply_op(AlongAxis{axis, slots, !scatters}, step.take(), step.inputs[1])); }
   GpuArray batch(const Batch& batch) const {
+    if (!scatters && !batch.varies[0]) return take_along_axis(unsqueeze(batch.inputs[0], 0), batch.inputs[1], axis + 1);
     return apply_op(AlongAxis{axis + 1, slots, scatters}, batch.stacked(0), batch.stacked(1));
   }
+};
+
+void write_along(const GpuArray& x, int axis, GpuArray index, const GpuArray& values) {
+  if (index.size() == 0) return;
+  raw::backend(x).indexing.put_along(element_size(x.dtype()), raw::data(raw::dense(values)), slab_of(index, axis),
+                                     raw::extents(index.shape(), axis), x.size(axis), raw::data(x));
+}
+
+// For each element of an index into `slots`, whether no later one of its line has its value.
+struct IsLastAlong {
+  int axis;
+  Index slots;
+
+  static ArraySpec infer(Inputs in) { return {in[0].shape(), DType::boolean, in[0].device()}; }
+  // Only the places that the index names are touched, so the cost does not grow with `slots`.
+  GpuArray run(Inputs in) const {
+    const GpuArray& index = in[0];
+    const DType dtype = index.size(axis) <= INT32_MAX ? DType::int32 : DType::int64;
+    const GpuArray numbers = with_axes_behind(arange(index.size(axis), dtype, index.device()), index.ndim() - axis - 1);
+    const GpuArray last = raw::empty("put_along_axis", index.shape().with(axis, slots), dtype, index.device());
+    write_along(last, axis, index, broadcast_to(numbers, index.shape()));
+    return apply_op(AlongAxis{axis, slots, false}, last, index) == numbers;
+  }
+  GpuArray batch(const Batch& batch) const { return apply_op(IsLastAlong{axis + 1, slots}, batch.inputs[0]); }
 };
 
 // Its inputs are an array, an int64 index, and values like the index.
@@ -55,11 +80,7 @@ struct PutAlong {
 
   GpuArray run(Inputs in) const {
     raw::make_writable(in[0]);
-    if (in[1].size() > 0) {
-      raw::backend(in[0]).indexing.put_along(element_size(in[0].dtype()), raw::data(raw::dense(in[2])),
-                                             slab_of(in[1], axis), raw::extents(in[1].shape(), axis), in[0].size(axis),
-                                             raw::data(in[0]));
-    }
+    write_along(in[0], axis, in[1], in[2]);
     return std::move(in[0]);
   }
   static Positions saves(Positions /*differentiated*/) { return input_at(1); }
@@ -68,12 +89,8 @@ struct PutAlong {
     const GpuArray& index = step.inputs[1];
     const AlongAxis take{axis, g.size(axis), false};
     if (step.needs(2)) {
-      // Of the values for one place, only the last counts.
-      const DType dtype = index.size(axis) <= INT32_MAX ? DType::int32 : DType::int64;
-      const GpuArray numbers = with_axes_behind(arange(index.size(axis), dtype, g.device()), g.ndim() - axis - 1);
-      const GpuArray last =
-          apply_op(*this, zeros(g.shape(), dtype, g.device()), index, broadcast_to(numbers, index.shape()));
-      step.give(2, where(apply_op(take, last, index) == numbers, apply_op(take, g, index), 0));
+      const GpuArray counts = apply_op(IsLastAlong{axis, g.size(axis)}, index);
+      step.give(2, where(counts, apply_op(take, g, index), 0));
     }
     const ArraySpec values = ArraySpec::like(g, index.shape());
     if (step.needs(0)) step.give(0, apply_op(*this, std::move(g), index, values.zeros()));

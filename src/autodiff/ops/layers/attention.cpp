@@ -66,7 +66,7 @@ struct DotProductAttention {
       const GpuArray is_later =
           triu(broadcast_to(ones({}, DType::boolean, scores.device()), {scores.size(-2), columns}), 1);
       const GpuArray corner = where(is_later, hidden, slice(scores, -1, first_query, {}));
-      scores = first_query == 0 ? corner : put_slice(std::move(scores), -1, Range(first_query, {}), corner);
+      scores = first_query == 0 ? corner : put_slice(std::exchange(scores, {}), -1, Range(first_query, {}), corner);
     }
     return softmax_in_place(std::move(scores));
   }
@@ -93,31 +93,7 @@ struct DotProductAttention {
     return results;
   }
 
-  void backward(Vjp& step) const {
-    const GpuArray d_output = raw::dense(step.take());
-    Arrays gradients(first_mask + masks);
-    for (std::size_t i = 0; i < gradients.size(); ++i)
-      gradients[i] = step.needs(i) ? zeros_like(step.inputs[i]) : GpuArray();
-    for_each_block(step.inputs, [&](const QueryBlock& block, const Arrays& parts) {
-      const auto add = [&](std::size_t input, const auto& gradient) {
-        if (!step.needs(input)) return;
-        const GpuArray place = part_of(block, input, gradients[input]);
-        raw::copy_into(place, sum_to(gradient(), place.shape()) + place);
-      };
-      const GpuArray weights = weights_of(parts, block.first_query), g = block.of_queries(d_output);
-      add(of_value, [&] { return matmul(transposed(dropped(block, weights)), g); });
-      const GpuArray d_scores =
-          softmax_backward(kernels::Softmax::softmax, weights, dropped(block, matmul(g, transposed(parts[of_value]))),
-                           weights.ndim() - 1);
-      add(of_query, [&] { return matmul(d_scores, parts[of_key]) * settings.scale; });
-      add(of_key, [&] { return matmul(transposed(d_scores), parts[of_query] * settings.scale); });
-      for (std::size_t mask = first_mask; mask < gradients.size(); ++mask)
-        add(mask, [&] { return GpuArray(d_scores); });
-    });
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      if (step.needs(i)) step.give(i, std::move(gradients[i]));
-    }
-  }
+  void vjp(Vjp& step) const;
 
   // The slices are one more leading axis, unless they must share a dropout mask.
   Arrays batch(const Batch& batch) const {
@@ -165,6 +141,81 @@ struct DotProductAttention {
     }
   }
 };
+
+// a^T * b, summed over the last leading axes along which `shape` broadcasts, as heads that share their keys do.
+GpuArray summed_product(const GpuArray& a, const GpuArray& b, const Shape& shape) {
+  const int rows = a.ndim() - 2;
+  int first = rows;
+  while (first > 0 && shape[first - 1] == 1) --first;
+  const GpuArray product = matmul(transposed(flatten(a, first, rows)), flatten(b, first, rows));
+  return reshape(product, product.shape().splice(first, 0, std::vector<Index>(rows - first, 1)));
+}
+
+// The first backward pass. Its inputs are the op's, then the output's gradient, and its results are empty where they
+// are not needed.
+struct DotProductGradients {
+  DotProductAttention op;
+  Positions needed;
+
+  bool needs(std::size_t input) const { return (needed & input_at(input)) != 0; }
+
+  Specs infer(Inputs in) const {
+    Specs results = specs_of(in.first(first_mask + op.masks));
+    for (std::size_t i = 0; i < results.size(); ++i) results[i].shape = needs(i) ? results[i].shape : Shape{0};
+    return results;
+  }
+
+  Arrays run(Inputs in) const {
+    const GpuArray d_output = raw::dense(in.back());
+    Arrays gradients;
+    for (const ArraySpec& spec : infer(in)) gradients.push_back(zeros(spec.shape, spec.dtype, spec.device));
+    op.for_each_block(in.first(in.size() - 1), [&](const QueryBlock& block, const Arrays& parts) {
+      const auto add = [&](std::size_t input, const auto& gradient) {
+        if (!needs(input)) return;
+        const GpuArray place = op.part_of(block, input, gradients[input]);
+        raw::copy_into(place, sum_to(gradient(place.shape()), place.shape()) + place);
+      };
+      const GpuArray weights = op.weights_of(parts, block.first_query), g = block.of_queries(d_output);
+      add(of_value, [&](const Shape& shape) { return summed_product(op.dropped(block, weights), g, shape); });
+      const GpuArray d_scores =
+          softmax_backward(kernels::Softmax::softmax, weights,
+                           op.dropped(block, matmul(g, transposed(parts[of_value]))), weights.ndim() - 1);
+      add(of_query, [&](const Shape&) { return matmul(d_scores, parts[of_key]) * op.settings.scale; });
+      add(of_key,
+          [&](const Shape& shape) { return summed_product(d_scores, parts[of_query] * op.settings.scale, shape); });
+      for (std::size_t mask = first_mask; mask < gradients.size(); ++mask)
+        add(mask, [&](const Shape&) { return GpuArray(d_scores); });
+    });
+    return gradients;
+  }
+
+  // Each slice gets gradients of its own, also in what the slices share.
+  Arrays batch(const Batch& batch) const {
+    Arrays inputs = batch.all_stacked(), gradients = apply_to(*this, inputs);
+    for (std::size_t i = 0; i < gradients.size(); ++i)
+      gradients[i] = needs(i) ? gradients[i] : reshape(gradients[i], {batch.size, 0});
+    return gradients;
+  }
+};
+
+void DotProductAttention::vjp(Vjp& step) const {
+  Arrays inputs(step.inputs.begin(), step.inputs.end());
+  const GpuArray* d_output = step.cotangent(0);
+  if (d_output == nullptr) return;
+  inputs.push_back(*d_output);
+  // Slices that share a dropout mask are not one more leading axis.
+  const auto has_slices = [&](const GpuArray& x) {
+    return raw::batched(x) != nullptr && (settings.dropout.drops_any() || raw::all_slices(x).size() == 0);
+  };
+  if (composed_is_forced() || is_any_tracked(inputs) || std::ranges::any_of(inputs, has_slices))
+    return vjp_of([this](const Arrays& in) { return definition(in); }, step);
+  DotProductGradients op{*this, 0};
+  for (std::size_t i = 0; i < first_mask + masks; ++i) op.needed |= step.needs(i) ? input_at(i) : 0;
+  Arrays gradients = apply_to(op, inputs);
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (op.needs(i)) step.give(i, std::move(gradients[i]));
+  }
+}
 
 }  // namespace
 

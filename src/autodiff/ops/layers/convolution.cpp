@@ -1,10 +1,12 @@
 #include "autodiff/ops/layers/convolution.hpp"
 
+#include <cfloat>
 #include <cstdint>
 #include <limits>
 
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/primitive.hpp"
+#include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
@@ -86,7 +88,10 @@ struct PoolWindows {
     if (!takes_max) return mean(unfold(in[0], window, 0), tap_axis);
     // The rule of max would share the gradient between equal elements.
     const GpuArray patches = unfold(in[0], window, -std::numeric_limits<double>::infinity());
-    return squeeze(take_along_axis(patches, argmax(patches, tap_axis, true), tap_axis), tap_axis);
+    const double lowest = in[0].dtype() == DType::float32 ? -FLT_MAX : -DBL_MAX;  // so that padding never wins
+    const GpuArray ranks =
+        unfold(maximum(stop_gradient(in[0]), lowest), window, -std::numeric_limits<double>::infinity());
+    return squeeze(take_along_axis(patches, argmax(ranks, tap_axis, true), tap_axis), tap_axis);
   }
   Arrays run(Inputs in) const {
     const GpuArray y = infer(in).empty("pool");

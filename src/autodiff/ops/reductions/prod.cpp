@@ -39,7 +39,7 @@ GpuArray multiply_columns(GpuArray factors, int reach) {
   return factors;
 }
 
-// The kernel takes float32.
+// The kernel takes floats.
 struct Prod {
   ReducedAxes over;
 
@@ -51,9 +51,13 @@ struct Prod {
     const GpuArray product = multiply_columns(as_rows(x.to(of_floats ? DType::float64 : DType::int64), over), reach);
     return reshape(of_floats ? product.to(x.dtype()) : product, over.kept_shape);
   }
-  GpuArray run(Inputs in) const { return raw::cast(in_double(in[0]), DType::float32); }
-  // The product of the others is a quotient, once the zeros are counted apart.
+  GpuArray run(Inputs in) const { return raw::cast(in_double(in[0]), in[0].dtype()); }
+  // The product of the others is a quotient, once the zeros are counted apart. That needs a wider type, and finite
+  // factors, which a GPU would have to wait to know of.
   void backward(Vjp& step) const {
+    if (const GpuArray& x = step.inputs[0];
+        x.dtype() != DType::float32 || x.device().is_gpu() || !std::isfinite(mean(x).item<double>()))
+      return vjp_of([this](const Arrays& in) { return Arrays{definition(in)}; }, step);
     const GpuArray is_zero = step.inputs[0] == 0, factors = step.inputs[0] + is_zero;
     const GpuArray zeros = minimum(sum(is_zero, over.axes, true), 2).to(DType::uint8);
     const GpuArray others = in_double(factors) * step.take() / factors;
@@ -68,7 +72,7 @@ struct Prod {
         runs = {{x.size() / axes.count, axes.count, 1}};
       }
       GpuArray y = raw::empty("prod", axes.kept_shape, DType::float64, x.device());
-      raw::backend(y).reductions.product(runs.front(), raw::data<float>(raw::dense(x)), raw::data<double>(y));
+      raw::backend(y).reductions.product(x.dtype(), runs.front(), raw::data(raw::dense(x)), raw::data<double>(y));
       return y;
     });
   }
@@ -77,7 +81,7 @@ struct Prod {
 }  // namespace
 
 GpuArray prod(const GpuArray& x, const AxisList& axes, Keepdims keepdims) {
-  const OpCall call("prod", choose_route(x.dtype() == DType::float32));
+  const OpCall call("prod", choose_route(is_floating(x.dtype())));
   const Prod op{{"prod", x.shape(), axes}};
   if (x.size() == 0) return sum(x, axes, keepdims) + 1;
   return reshape(call.uses_kernel() ? apply_op(op, x) : op.definition({x}), op.over.result_shape(keepdims));

@@ -111,7 +111,7 @@ GpuArray locate(const char* op, Reduction extreme, const GpuArray& x, int axis, 
   const ReducedAxes over(op, x.shape(), {axis});
   check_not_empty(op, x, over);
   const auto run = [&](const GpuArray& lines, int along) { return apply_op(Locate{op, extreme, along}, lines); };
-  return reshape(along_lines(x, over.axes.front(), run), over.result_shape(keepdims));
+  return reshape(along_lines(GpuArray(x), over.axes.front(), run), over.result_shape(keepdims));
 }
 
 }  // namespace
@@ -154,7 +154,7 @@ GpuArray argmin(const GpuArray& x) { return argmin(flatten(x), 0); }
 
 GpuArray cumsum(const GpuArray& x, Axis axis) {
   const OpCall call("cumsum");
-  return along_lines(x, checked_axis("cumsum", axis, x.shape()),
+  return along_lines(GpuArray(x), checked_axis("cumsum", axis, x.shape()),
                      [](const GpuArray& lines, int along) { return apply_op(Cumsum{along}, lines); });
 }
 

@@ -169,13 +169,13 @@ class Convolver {
   Scratch<T> patches_, outputs_;
 };
 
-// oneDNN has no float64 on a CPU, and counts an image's bytes in 32 bits. It is not meant for windows that lie wholly
-// in the padding.
+// oneDNN has no float64 on a CPU, counts an image's bytes in 32 bits, and pads channels to a whole register. It is not
+// meant for windows that lie wholly in the padding.
 bool suits_onednn(DType dtype, const Convolution& c) {
   constexpr Index most_elements = Index{1} << 27;
   const auto is_plain = [](const Slide& slide) { return slide.padding <= (slide.kernel - 1) * slide.dilation; };
-  return dtype == DType::float32 && has_onednn() && is_plain(c.window.rows) && is_plain(c.window.columns) &&
-         std::max(c.in * c.window.pixels(), c.out * c.window.positions()) < most_elements;
+  return dtype == DType::float32 && has_onednn() && c.out >= 8 && is_plain(c.window.rows) &&
+         is_plain(c.window.columns) && std::max(c.in * c.window.pixels(), c.out * c.window.positions()) < most_elements;
 }
 
 class Convolutions final : public ConvolutionKernels {

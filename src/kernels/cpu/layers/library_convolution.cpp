@@ -51,9 +51,7 @@ class OnednnConvolution {
       dims.front() /= c_.groups;
       dims.insert(dims.begin(), c_.groups);
     }
-    // Its own layouts would pad a few output channels to a whole register.
-    const Tag free = tensor != Tensor::weight && c_.out < 8 ? Tag::acdb : Tag::any;
-    return {dims, dnnl::memory::data_type::f32, is_free ? free : dims.size() == 4 ? Tag::abcd : Tag::abcde};
+    return {dims, dnnl::memory::data_type::f32, is_free ? Tag::any : dims.size() == 4 ? Tag::abcd : Tag::abcde};
   }
 
   template <class Pass, class Kind, class... Hint>
