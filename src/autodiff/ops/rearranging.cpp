@@ -37,14 +37,10 @@ Index padded_from(Index position, Index extent, PadMode mode) {
   return std::min(within, period - within);
 }
 
-// `count` copies of `axis`: of each entry in turn, or of the whole.
-GpuArray copied(const char* op, const GpuArray& x, int axis, Index count, bool each_entry) {
+// The extent of `count` copies of an axis.
+Index copied_extent(const char* op, Index extent, Index count) {
   if (count < 0) fail<ValueError>("{}: a count must be at least 0, not {}", op, count);
-  if (count == 1) return passed_through(x);
-  const auto [outer, length, inner] = raw::extents(x.shape(), axis);
-  const Shape copies = each_entry ? Shape{outer * length, count, inner} : Shape{outer, count, length * inner};
-  checked_size(op, x.shape().with(axis, checked_size(op, {length, count})));
-  return reshape(broadcast_to(reshape(x, copies.with(1, 1)), copies), x.shape().with(axis, length * count));
+  return checked_size(op, {extent, count});
 }
 
 // `x` where keeps(column - row, diagonal) holds on its last two axes.
@@ -102,13 +98,30 @@ GpuArray tile(const GpuArray& x, const Shape& counts) {
   const OpCall call("tile", Route::composed);
   GpuArray y = passed_through(x);
   while (y.ndim() < counts.ndim()) y = unsqueeze(y, 0);
-  for (int back = 1; back <= counts.ndim(); ++back) y = copied("tile", y, y.ndim() - back, counts[-back], false);
+  const Shape all = with_rank(counts, y.ndim());
+  // One copy takes two axes, each behind a broadcast axis for its count. More would leave vmap no room.
+  for (int first = 0; first < y.ndim(); first += 2) {
+    const int last = std::min(first + 2, y.ndim());
+    Shape result = y.shape(), own{size_of(result.part(0, first))}, copies = own;
+    for (int axis = first; axis < last; ++axis) {
+      own = own.splice(own.ndim(), 0, {1, y.size(axis)});
+      copies = copies.splice(copies.ndim(), 0, {all[axis], y.size(axis)});
+      result = result.with(axis, copied_extent("tile", y.size(axis), all[axis]));
+    }
+    checked_size("tile", result);
+    for (Shape* shape : {&own, &copies}) shape->push_back(size_of(result.part(last, y.ndim())));
+    y = reshape(broadcast_to(reshape(y, own), copies), result);
+  }
   return y;
 }
 
 GpuArray repeat(const GpuArray& x, Index count, Axis axis) {
   const OpCall call("repeat", Route::composed);
-  return copied("repeat", x, checked_axis("repeat", axis, x.shape()), count, true);
+  axis = checked_axis("repeat", axis, x.shape());
+  const Shape result = x.shape().with(axis, copied_extent("repeat", x.size(axis), count));
+  checked_size("repeat", result);
+  const auto [outer, length, inner] = raw::extents(x.shape(), axis);
+  return reshape(broadcast_to(reshape(x, {outer * length, 1, inner}), {outer * length, count, inner}), result);
 }
 
 GpuArray repeat(const GpuArray& x, const GpuArray& counts, Axis axis) {

@@ -86,9 +86,9 @@ void cat_parts(std::span<const CatPart> parts, Extents extents, T* out) {
 // Where the parts are narrow, each writes its columns of a block of rows that stays in the cache.
 template <class T>
 void cat_columns(std::span<const CatPart> parts, Extents extents, T* out) {
-  constexpr Index block_elements = 4096, fewest_rows = 16;
+  constexpr Index block_elements = 32768, fewest_rows = 16, most_rows = 1024;
   const Index inner = extents.inner, width = extents.length * inner,
-              rows = std::max(block_elements / width, fewest_rows);
+              rows = std::clamp(block_elements / width, fewest_rows, most_rows);
   parallel_for(ceil_div(extents.outer, rows), rows * width, [&](Index begin, Index end) {
     for (Index row = begin * rows; row < end * rows; row += rows) {
       T* to = out + row * width;
