@@ -124,10 +124,12 @@ HWY_INLINE void fold_tile(const EdgeReader<F, T>& reader, Stretch edges, Index h
 template <class T>
 void mend_overflows(const EdgeOperands& in, Index row, T* totals) {
   const Index columns = in.heads.count * in.heads.width;
-  T zero = 0;  // unless a total is not finite
-#pragma omp simd reduction(+ : zero)
-  for (Index column = 0; column < columns; ++column) zero += totals[column] * 0;
-  for (Index column = 0; zero != 0 && column < columns; ++column) {
+  Wide<T> zeros = 0;  // unless a total is not finite
+  for (Index column = 0; column < columns; column += Wide<T>::lanes) {
+    zeros = zeros + Wide<T>::load(totals + column, columns - column) * Wide<T>(0);
+  }
+  if (zeros.sum() == 0) return;
+  for (Index column = 0; column < columns; ++column) {
     if (!std::isfinite(totals[column])) totals[column] = wide_sum_of_messages<T>(in, row, column);
   }
 }
