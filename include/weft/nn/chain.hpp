@@ -84,8 +84,9 @@ class Chain : public Module {
   GpuArray operator()(const std::vector<Block>& blocks, const GpuArray& x, const std::string& edge_feature) const;
 
   /// What (graph, x) gives in evaluation mode, as an untracked array on the CPU. It runs one graph layer at a time on
-  /// batches of nodes with all their edges, so the device holds one batch and the host two layers' outputs. It is a
-  /// ValueError if a step mixes rows, as a norm over its batch does, or a graph layer takes no blocks.
+  /// batches of nodes with all their edges, so the device holds a batch or two and the host two layers' outputs.
+  /// It is a ValueError if a step draws random numbers or mixes rows, as a norm over its batch does, or if a graph
+  /// layer takes no blocks.
   GpuArray infer_by_layer(const Graph& graph, const GpuArray& x, const InferenceOptions& options = {}) const;
   /// The same, with `x` as the name of a node feature.
   GpuArray infer_by_layer(const Graph& graph, const FeatureStore& store, const std::string& x,

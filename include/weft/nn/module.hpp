@@ -100,7 +100,8 @@ class Module {
 };
 
 /// Sets each parameter of `target` to (1 - tau) * its value + tau * that of `source`, for tau from 0 to 1, and copies
-/// the buffers. Names and shapes must match, as in load_state. It is never recorded.
+/// the buffers. Names and shapes must match, as in load_state. It is never recorded. A target in halves would round
+/// small steps away, and is a DTypeError unless tau is 0 or 1.
 void soft_update(Module& target, const Module& source, double tau);
 
 /// A table of the parameters and buffers, with their shapes and sizes. Frozen and tied ones are marked.

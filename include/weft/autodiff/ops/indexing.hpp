@@ -14,7 +14,7 @@ enum class Reduce { sum, mean, max, min };
 GpuArray gather(const GpuArray& source, const GpuArray& index, Axis axis = 0);
 /// The reverse of gather: the axes of `source` that `index` spans, from `axis`, become one of `size`.
 /// A slot that gets nothing is 0, and ties share the gradient. The dtype is kept, except that a sum of booleans or
-/// integers is int64, and their mean is float32.
+/// integers is int64, and their mean has the default dtype.
 GpuArray scatter(const GpuArray& source, const GpuArray& index, Index size, Reduce reduce = Reduce::sum, Axis axis = 0);
 /// NumPy's take_along_axis: `index` has the rank of `source`, and broadcasts with it on the other axes.
 GpuArray take_along_axis(const GpuArray& source, const GpuArray& index, Axis axis);

@@ -10,7 +10,7 @@
 namespace weft {
 
 /// What the fields of merged edges become. A sum of integers is int64, one of booleans is their `or`, and a mean of
-/// either is float32. `first` takes the row of the edge that `edge_ids` names.
+/// either has the default dtype. `first` takes the row of the edge that `edge_ids` names.
 enum class Merge { sum, mean, max, min, first };
 
 /// One edge for each pair that has any, sorted by source and then by target. Its id is the first of those merged.

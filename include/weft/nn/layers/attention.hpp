@@ -22,8 +22,8 @@ struct AttentionOptions {
 
 /// softmax(query * key^T * scale) * value. (..., queries, width), (..., keys, width) and (..., keys, value_width) give
 /// (..., queries, value_width), and the leading axes broadcast. A query that sees no key gets zeros, and a NaN in a
-/// hidden key or value reaches neither results nor gradients. Only derivatives beyond the first, and forward mode, hold
-/// all the weights at once.
+/// hidden key or value reaches neither results nor gradients. Only derivatives beyond the first, forward mode, and
+/// dropout under vmap hold all the weights at once.
 GpuArray scaled_dot_product_attention(const GpuArray& query, const GpuArray& key, const GpuArray& value,
                                       const AttentionOptions& options = {});
 
