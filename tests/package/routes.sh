@@ -113,10 +113,12 @@ subproject() {
 fetch_content() {
   cd "$1"
   cp -r "$scratch/trainer" .
-  configure_parent Release "-DURL=$2" "-DTAG=$3" -DWEFT_CUDA=OFF -DWEFT_MPI=OFF -DWEFT_WERROR=ON \
+  configure_parent Release "-DURL=$2" "-DTAG=$3" -DWEFT_CUDA=OFF -DWEFT_WERROR=ON \
     -DWEFT_UNITY_BUILD=OFF # so that a missing include shows
   cmake --build build -- -k0
   run_with build build/train
+  run_with build build/demo
+  run_with build build/imported "$here/../onnx/models"
 }
 
 "$@"

@@ -13,3 +13,12 @@ endif()
 
 add_executable(train train.cpp)
 target_link_libraries(train PRIVATE weft::weft)
+
+if(URL)
+  add_executable(demo "${weft_SOURCE_DIR}/tutorials/demo.cpp")
+  target_link_libraries(demo PRIVATE weft::weft)
+  if(TARGET weft::onnx)
+    add_executable(imported "${weft_SOURCE_DIR}/tests/package/consumer/onnx/imported.cpp")
+    target_link_libraries(imported PRIVATE weft::onnx)
+  endif()
+endif()
