@@ -35,9 +35,9 @@ nlohmann::json timed(const Case& each, double seconds) {
     line["inputs"].push_back(input.torch);
   }
   const Timed call = each.call.make();
-  const auto forward = [&](Arrays operands) {
-    operands.resize(3);
-    return call(operands[0], operands[1], operands[2]);
+  const auto forward = [&, none = GpuArray()](const Arrays& operands) {
+    const auto operand = [&](std::size_t i) -> const GpuArray& { return i < operands.size() ? operands[i] : none; };
+    return call(operand(0), operand(1), operand(2));
   };
   const GpuArray y = forward(in);
   const Shape shape = y.shape();
