@@ -1,7 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
 list(FILTER sources EXCLUDE REGEX "^(kernels/cuda|distributed|onnx)/")
 
-file(GLOB module_interface CONFIGURE_DEPENDS kernels/*.hpp kernels/*.inl ../include/weft/base/*.hpp)
+file(GLOB_RECURSE module_interface CONFIGURE_DEPENDS kernels/*.hpp kernels/*.inl ../include/weft/base/*.hpp)
+list(FILTER module_interface EXCLUDE REGEX "/src/kernels/(cpu|cuda)/")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${module_interface})
 set(WEFT_BUILD_ID "")
 foreach(header IN LISTS module_interface)

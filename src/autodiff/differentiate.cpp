@@ -4,6 +4,7 @@
 #include "autodiff/ops/alias.hpp"
 #include "autodiff/recording.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 
 namespace weft {
@@ -32,7 +33,8 @@ void check_tracked(const detail::Recording& tape, const Arrays& outputs) {
 
 void check_cotangents(const Arrays& outputs, const Arrays& cotangents) {
   if (outputs.size() != cotangents.size()) {
-    fail<ValueError>("pullback: there are {} outputs but {} cotangents", outputs.size(), cotangents.size());
+    fail<ValueError>("pullback: it got {} but {}", pluralize(outputs.size(), "output"),
+                     pluralize(cotangents.size(), "cotangent"));
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].shape() != cotangents[i].shape()) {

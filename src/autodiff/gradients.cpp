@@ -7,6 +7,7 @@
 #include "autodiff/recording.hpp"
 #include "autodiff/state.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 
@@ -37,7 +38,8 @@ Gradients::Gradients(std::shared_ptr<const detail::GradientTable> table) : table
 
 Gradients::Gradients(const Parameters& parameters, const Arrays& gradients) {
   if (parameters.size() != gradients.size()) {
-    fail<ValueError>("Gradients: there are {} parameters but {} arrays", parameters.size(), gradients.size());
+    fail<ValueError>("Gradients: it got {} but {}", pluralize(parameters.size(), "parameter"),
+                     pluralize(gradients.size(), "array"));
   }
   auto table = std::make_shared<detail::GradientTable>();
   for (std::size_t i = 0; i < parameters.size(); ++i) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "display/scale.hpp"
 #include "display/text.hpp"
 
@@ -135,7 +136,7 @@ Svg plot_curves(const std::vector<Curve>& curves, const CurvePlotOptions& option
   }
   drawing::Canvas canvas(options.title);
   drawing::draw_curves(canvas, curves, options);
-  return canvas.finish("a plot of " + drawing::pluralize(std::ssize(curves), "curve"));
+  return canvas.finish("a plot of " + pluralize(std::ssize(curves), "curve"));
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "display/canvas.hpp"
 #include "display/layout.hpp"
 #include "display/scale.hpp"

@@ -6,6 +6,7 @@
 
 #include "array/raw.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "display/canvas.hpp"
 #include "display/scale.hpp"
 #include "display/text.hpp"

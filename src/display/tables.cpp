@@ -6,6 +6,7 @@
 
 #include "array/raw.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "display/text.hpp"
 #include "nn/summary.hpp"
 
@@ -142,11 +143,10 @@ Html to_html(const GpuArray& array) {
 Html to_html(const Fields& arrays) {
   std::vector<TextRow> rows{{"name", "dtype", "shape", "device"}};
   add_rows(rows, {}, arrays);
-  return listing(drawing::pluralize(std::ssize(arrays), "array"), rows);
+  return listing(pluralize(std::ssize(arrays), "array"), rows);
 }
 
 Html to_html(const FeaturedGraph& data) {
-  using drawing::pluralize;
   std::vector<TextRow> rows{{"field of", "name", "dtype", "shape", "device"}};
   add_rows(rows, {"nodes"}, data.node_fields());
   add_rows(rows, {"edges"}, data.edge_fields());

@@ -21,7 +21,5 @@ std::string shortened(std::string_view text, std::size_t most);
 
 // The value with this many significant digits, whatever the locale.
 std::string rounded(double value, int digits);
-// As in "1 node" and "2 nodes".
-std::string pluralize(Index count, const char* noun);
 
 }  // namespace weft::drawing

@@ -2,6 +2,7 @@
 
 #include "array/index_plan.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "graph/topology.hpp"
 #include "kernels/backend.hpp"
 #include "weft/autodiff/ops/views.hpp"
@@ -46,9 +47,8 @@ Graph Graph::bipartite(Index num_sources, Index num_targets, const GpuArray& sou
 
 Index Graph::num_nodes() const {
   if (is_bipartite()) {
-    fail<ValueError>(
-        "num_nodes: the graph is bipartite, with {} sources and {} targets; use num_sources or num_targets",
-        num_sources(), num_targets());
+    fail<ValueError>("num_nodes: the graph is bipartite, with {} and {}; use num_sources or num_targets",
+                     pluralize(num_sources(), "source"), pluralize(num_targets(), "target"));
   }
   return num_sources();
 }

@@ -6,7 +6,7 @@
 #include "array/storage.hpp"
 #include "base/fork.hpp"
 #include "kernels/backend.hpp"
-#include "kernels/graph_caches.hpp"
+#include "kernels/graph/caches.hpp"
 
 namespace weft {
 namespace {

@@ -9,6 +9,7 @@
 #include "array/raw.hpp"
 #include "base/counting_sort.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "graph/fields.hpp"
 #include "graph/topology.hpp"
 #include "weft/autodiff/ops/creation.hpp"
@@ -78,8 +79,8 @@ Ids values_at(std::span<const Index> values, std::span<const Index> positions) {
 
 void refuse_bipartite(const char* op, const Graph& graph) {
   if (graph.is_bipartite()) {
-    fail<ValueError>("{}: the graph must not be bipartite, but is, with {} sources and {} targets", op,
-                     graph.num_sources(), graph.num_targets());
+    fail<ValueError>("{}: the graph must not be bipartite, but is, with {} and {}", op,
+                     pluralize(graph.num_sources(), "source"), pluralize(graph.num_targets(), "target"));
   }
 }
 

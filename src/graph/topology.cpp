@@ -8,7 +8,7 @@
 #include "array/raw.hpp"
 #include "base/counting_sort.hpp"
 #include "base/shapes.hpp"
-#include "kernels/grouping.hpp"
+#include "kernels/graph/grouping.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/indexing.hpp"

@@ -7,7 +7,7 @@
 
 #include "array/transfers.hpp"
 #include "graph/graph_cache.hpp"
-#include "kernels/attention.hpp"
+#include "kernels/graph/attention.hpp"
 #include "weft/graph/graph.hpp"
 
 namespace weft {

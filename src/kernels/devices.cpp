@@ -13,7 +13,7 @@
 #include "kernels/build_id.hpp"
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cuda_module.hpp"
-#include "kernels/graph_caches.hpp"
+#include "kernels/graph/caches.hpp"
 
 namespace weft {
 namespace {

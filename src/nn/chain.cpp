@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "graph/fields.hpp"
 #include "graph/topology.hpp"
 
@@ -103,8 +104,8 @@ GpuArray Chain::run(const std::vector<Block>& blocks, GpuArray x,
                     const std::optional<std::string>& edge_feature) const {
   const Index layers = count_layers();
   if (layers == 0 || layers != std::ssize(blocks)) {
-    fail<ValueError>("Chain: each graph layer takes one block, but there are {} graph layers and {} blocks", layers,
-                     blocks.size());
+    fail<ValueError>("Chain: each graph layer takes one block, but it got {} for {}", pluralize(blocks.size(), "block"),
+                     pluralize(layers, "graph layer"));
   }
   for (Index layer = 0; layer < layers; ++layer) x = run_layer(layer, blocks[layer], std::move(x), edge_feature);
   return x;

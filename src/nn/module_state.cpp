@@ -160,6 +160,12 @@ void soft_update(Module& target, const Module& source, double tau) {
     GpuArray goal = converted_like(own, state.at(slot.name));
     if (!slot.parameter || tau == 1) return goal;
     if (tau == 0) return own;
+    if (is_half(own.dtype())) {
+      fail<DTypeError>(
+          "soft_update: the target's '{}' is {}, which would round small steps away; keep the target in float32, and "
+          "run its forward pass under Autocast",
+          slot.name, own.dtype());
+    }
     // By a step, a value that has reached its goal stays there exactly, and so does an infinite one. The weighted sum
     // serves where the step overflows.
     const GpuArray step = where(isinf(own), 0, goal - own);

@@ -15,14 +15,14 @@ namespace fs = std::filesystem;
 Index size_of_file(const std::string& context, const fs::path& path) {
   std::error_code error;
   const auto size = static_cast<Index>(fs::file_size(path, error));
-  if (error) fail<IoError>("{}: cannot read {} as a regular file: {}", context, path.string(), error.message());
+  if (error) fail<IoError>("{}: cannot read it as a regular file: {}", context, error.message());
   return size;
 }
 
 std::string bytes_at(const std::string& context, const fs::path& path, Index offset, Index count) {
   std::string bytes(count, '\0');
   if (!std::ifstream(path, std::ios::binary).seekg(offset).read(bytes.data(), count))
-    fail<IoError>("{}: cannot read {}", context, path.string());
+    fail<IoError>("{}: cannot read it", context);
   return bytes;
 }
 
@@ -73,7 +73,8 @@ std::string ExternalData::read(const std::map<std::string, std::string>& entries
     return value;
   };
   const fs::path path = resolve(entries.contains("location") ? entries.at("location") : "");
-  const Index size = size_of_file(context_, path), offset = number("offset", 0), length = number("length", count);
+  const std::string in_weights = context_ + ": " + path.string();
+  const Index size = size_of_file(in_weights, path), offset = number("offset", 0), length = number("length", count);
   if (length != count || length > size - offset) {
     fail<FormatError>("{}: a weight of {} bytes is said to be the {} from offset {} of {}, which has {}", context_,
                       count, length, offset, path.string(), size);
@@ -82,7 +83,7 @@ std::string ExternalData::read(const std::map<std::string, std::string>& entries
   constexpr Index most_times = 4;
   if ((bytes_read_[path] += count) / most_times > size)
     fail<FormatError>("{}: the weights in {} add up to over {} times its size", context_, path.string(), most_times);
-  return bytes_at(context_, path, offset, count);
+  return bytes_at(in_weights, path, offset, count);
 }
 
 }  // namespace weft::onnx

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "autodiff/precision.hpp"
+#include "base/pluralize.hpp"
 #include "onnx/interpreter.hpp"
 #include "onnx/mirrors.hpp"
 #include "weft/core.hpp"
@@ -134,7 +135,7 @@ Arrays Model::operator()(const Arrays& inputs) const {
   if (inputs.size() != program.inputs.size()) {
     std::string names;
     for (const std::string& name : input_names()) names.append(" '").append(name).append("'");
-    fail<ValueError>("onnx::Model: there are {} inputs, but the model takes {}:{}", inputs.size(),
+    fail<ValueError>("onnx::Model: it got {}, but the model takes {}:{}", pluralize(inputs.size(), "input"),
                      program.inputs.size(), names);
   }
   Arrays weights;

@@ -49,6 +49,19 @@ DEVICE_TEST(Linalg, FactorsMatricesOfEverySizeRankAndScale) {
   }
 }
 
+// On the CPU, these take several blocks of reflectors through several panels of columns.
+DEVICE_TEST(Linalg, FactorsMatricesOfSeveralPanels) {
+  for (const DType dtype : float_dtypes) {
+    for (const Shape& shape :
+         {Shape{2, 33, 33}, Shape{1, 65, 64}, Shape{1, 170, 170}, Shape{1, 300, 131}, Shape{2, 20, 1}}) {
+      TRACE(dtype << ' ' << shape);
+      expect_factorizations(randn(shape, dtype));
+    }
+    const GpuArray a = randn({1, 300, 131}, dtype), x = randn({1, 131, 140}, dtype);
+    EXPECT_TRUE(reproduces(linalg::lstsq(a, matmul(a, x)), x));
+  }
+}
+
 DEVICE_TEST(Linalg, SolvesSystemsOfEverySize) {
   for (const DType dtype : float_dtypes) {
     for (const Index size : {0, 1, 8, 9, 40}) {
@@ -67,6 +80,22 @@ DEVICE_TEST(Linalg, SolvesSystemsOfEverySize) {
       const auto [sign, log_abs_det] = linalg::slogdet(a);
       EXPECT_TRUE(holds(sign, {2}, Values(2, size / 2 % 2 == 0 ? 1 : -1)));
       EXPECT_TRUE(reproduces(log_abs_det, sum(log(diagonal(lower, 0, 1, 2)), 1)));
+    }
+  }
+}
+
+// The other triangle is never read, in whichever order the matrix lies.
+DEVICE_TEST(Linalg, SubstitutesInEitherTriangle) {
+  for (const Index size : {9, 12, 43, 300}) {
+    const GpuArray a = doubles({2, size, size}) / size + identity(size);
+    for (const bool upper : {false, true}) {
+      const GpuArray triangle = upper ? triu(a) : tril(a), stored = where(triangle == 0, not_a_number, triangle);
+      for (const Index count : {1, 4, 5}) {
+        TRACE(size << ' ' << upper << ' ' << count);
+        const GpuArray x = doubles({2, size, count});
+        for (const GpuArray& each : {stored, turned(contiguous(turned(stored)))})
+          EXPECT_TRUE(reproduces(linalg::solve_triangular(each, matmul(triangle, x), {.upper = upper}), x));
+      }
     }
   }
 }

@@ -222,6 +222,16 @@ DEVICE_TEST(Allclose, ScalesWithItsSecondOperandAndRefusesNan) {
   EXPECT_FALSE(allclose(array({-inf}), array({inf})));
 }
 
+// Small whole numbers, so that every order of adding is exact.
+DEVICE_TEST(Matmul, TakesManyRowsThroughOneSmallMatrix) {
+  for (const DType dtype : float_dtypes) {
+    const GpuArray a = round(4 * randn({1031, 33}, dtype)), b = round(4 * randn({33, 71}, dtype));
+    const GpuArray expected = sum(unsqueeze(a, 2) * b, 1);
+    EXPECT_TRUE(same(matmul(a, b), expected));
+    EXPECT_TRUE(same(matmul(a, transpose(contiguous(transpose(b)))), expected));
+  }
+}
+
 DEVICE_TEST(Matmul, KeepsEveryBitOfFloat32) {
   // TF32 and bfloat16 would round this to 1.
   const double fine = 1 + std::ldexp(1, -16);

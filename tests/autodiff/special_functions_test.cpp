@@ -95,7 +95,7 @@ DEVICE_TEST(SpecialFunctions, MeasureDistancesOfEverySizeAndScale) {
   const auto by_norm = [](const GpuArray& a, const GpuArray& b) { return norm(unsqueeze(a, 2) - unsqueeze(b, 1), 3); };
   for (const DType dtype : float_dtypes) {
     const double far = dtype == DType::float32 ? 1e30 : 1e200;
-    for (const auto& [rows, columns, width] : {std::array{1, 1, 1}, {7, 19, 3}, {5, 530, 6}, {515, 2, 2}}) {
+    for (const auto& [rows, columns, width] : {std::array{1, 1, 1}, {7, 19, 3}, {5, 1030, 6}, {515, 2, 2}}) {
       for (const double scale : {1.0, far, 1 / far}) {
         TRACE(dtype << ' ' << rows << ' ' << columns << ' ' << scale);
         const GpuArray b = randn({2, columns, width}, dtype) * scale, weights = randn({2, rows, columns}, dtype);

@@ -7,7 +7,7 @@
 
 #include "emulator/cublas.hpp"
 #include "emulator/memory.hpp"
-#include "kernels/cpu/lapack.hpp"
+#include "kernels/cpu/linalg/lapack.hpp"
 
 struct cusolverDnContext : cublasContext {};
 

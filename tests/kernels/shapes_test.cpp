@@ -81,6 +81,17 @@ DEVICE_TEST(KernelShapes, ReductionsReadViewsWhereTheyLie) {
   }
 }
 
+DEVICE_TEST(KernelShapes, TransposesOfManyTinyMatrices) {
+  for (const Shape& shape : {Shape{600, 3, 3}, Shape{20'001, 2, 4}, Shape{300, 4, 7}}) {
+    TRACE(shape);
+    const Index rows = shape[1], columns = shape[2], size = rows * columns;
+    const GpuArray places = reshape(arange(shape[0] * size), shape);
+    const GpuArray expected =
+        reshape(arange(shape[0]) * size, {-1, 1, 1}) + unsqueeze(arange(columns), 1) + arange(rows) * columns;
+    EXPECT_TRUE(same(contiguous(transpose(places, {0, 2, 1})), expected));
+  }
+}
+
 DEVICE_TEST(KernelShapes, SumsOfLargeBroadcastViews) {
   for (const DType dtype : float_dtypes) {
     const GpuArray x = broadcast_to(make({1, -2, 4}, {3, 1}, dtype), {49, 3, 70});

@@ -131,6 +131,19 @@ DEVICE_TEST(SoftUpdate, BlendsParametersAndCopiesBuffers) {
   EXPECT_TRUE(holds(source.scale, {2}, {7, -1}));
 }
 
+// In bfloat16, 3 + 0.001 * 4 is 3.
+DEVICE_TEST(SoftUpdate, FollowsHalvesButRefusesToRoundItsStepsAway) {
+  Counting wide, narrow;
+  narrow.scale.assign(array({7.0F, -1.0F}));
+  narrow.to(DType::bfloat16);
+  nn::soft_update(wide, narrow, 0.001);
+  EXPECT_TRUE(holds(wide.scale, {2}, {3.004, 2.996}, 1e-6));
+  EXPECT_THROW(nn::soft_update(narrow, wide, 0.001), DTypeError);
+  EXPECT_TRUE(holds(narrow.scale, {2}, {7, -1}));
+  nn::soft_update(narrow, wide, 1);
+  EXPECT_TRUE(holds(narrow.scale, {2}, {3, 3}));
+}
+
 DEVICE_TEST(SoftUpdate, IsExactAtBothEnds) {
   Counting finite, broken;
   broken.scale.assign(full({2}, not_a_number));

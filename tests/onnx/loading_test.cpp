@@ -48,7 +48,7 @@ DEVICE_TEST(OnnxLoading, ChecksTheInputs) {
                                         node("Gather", {"x", "i"}, {"y"}) + proto::output("y"));
   const GpuArray index = array({0}, Device::cpu());
   EXPECT_TRUE(same(model({ones({5, 2}, DType::float64), index})[0], ones({1, 2}, DType::float64)));
-  EXPECT_ERROR(ValueError, model({index}), "1 inputs", "'x' 'i'");
+  EXPECT_ERROR(ValueError, model({index}), "1 input,", "'x' 'i'");
   EXPECT_ERROR(ShapeError, model({ones({5, 3}), index}), "'x'", "(5, 3)", "(any, 2)", "dynamic");
   EXPECT_ERROR(ShapeError, model({ones({2}), index}), "'x'", "(2)");
   EXPECT_ERROR(DTypeError, model({index, ones({5, 2})}), "'x'", "float32", "int32");

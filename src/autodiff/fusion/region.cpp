@@ -7,6 +7,7 @@
 #include "array/index_plan.hpp"
 #include "autodiff/fusion/lowering.hpp"
 #include "autodiff/fusion/schedule.hpp"
+#include "base/pluralize.hpp"
 #include "weft/autodiff/ops/indexing.hpp"
 
 namespace weft {
@@ -179,7 +180,7 @@ const char* title_of(const Region& region) {
   for (const Deferred* op : ops_behind(region.results)) {
     if (op->form.kind == RowForm::Kind::rows) names.push_back(op->name);
   }
-  return lasting_name(fmt::format("region of {} op{} ({}) until {}", names.size(), names.size() == 1 ? "" : "s",
+  return lasting_name(fmt::format("region of {} ({}) until {}", pluralize(names.size(), "op"),
                                   fmt::join(distinct(names), ", "), fmt::join(distinct(region.ends), ", ")));
 }
 

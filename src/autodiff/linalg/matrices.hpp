@@ -3,7 +3,7 @@
 
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 #include "weft/autodiff/linalg.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
 #include "weft/autodiff/ops/rearranging.hpp"

@@ -50,8 +50,8 @@ struct RegularTriangle {
 
   GpuArray run(Inputs in) const {
     GpuArray a = raw::detached(in[0]);
-    const GpuArray size = abs(diagonal_of(a));
-    refuse_flagged(op, tolerance == 0 ? size == 0 : size <= tolerance * norm(a, -2), 1, fault);
+    const GpuArray pivots = diagonal_of(a);
+    refuse_flagged(op, tolerance == 0 ? pivots == 0 : abs(pivots) <= tolerance * norm(a, -2), 1, fault);
     return a;
   }
   static void vjp(Vjp& step) { step.give(0, step.take()); }

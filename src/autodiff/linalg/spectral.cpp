@@ -141,8 +141,10 @@ struct SingularValues {
     const GpuArray &u = step.outputs[0], &s = step.outputs[1], &v = step.outputs[2];
     const GpuArray d_s = TiedCotangents::of(step.take(1), s);
     GpuArray moved = u * as_row(d_s);
-    if ((step.cotangent(0) != nullptr || step.cotangent(2) != nullptr) && u.size() > 0) {
-      const GpuArray d_u = step.take(0), of_u = matmul(transposed(u), d_u), of_v = matmul(transposed(v), step.take(2));
+    const bool uses_u = step.cotangent(0) != nullptr, uses_v = step.cotangent(2) != nullptr;
+    if ((uses_u || uses_v) && u.size() > 0) {
+      const GpuArray d_u = step.take(0), of_u = uses_u ? matmul(transposed(u), d_u) : zeros_like(v);
+      const GpuArray of_v = uses_v ? matmul(transposed(v), step.take(2)) : zeros_like(v);
       const GpuArray apart = skew(of_u - of_v) / 2, scale = abs(of_u) + abs(of_v);
       const GpuArray by_sums = Gaps(as_row(s) + as_column(s), s).divide(apart, is_significant(apart, scale));
       moved += matmul(u, between_vectors(of_u + of_v, s, d_s) + by_sums);

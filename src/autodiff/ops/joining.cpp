@@ -67,12 +67,13 @@ GpuArray as_matrix(const GpuArray& x, int axis) {
 }
 
 void cat_by_copies(Inputs parts, int axis, const GpuArray& out) {
-  const GpuArray matrix = as_matrix(out, axis);
-  Index column = 0;
+  Index start = 0;
   for (const GpuArray& part : parts) {
-    const GpuArray columns = as_matrix(part, axis);
-    raw::copy_into(raw::slice(matrix, {1, column, columns.size(1)}), columns);
-    column += columns.size(1);
+    if (part.size() == 0) continue;
+    const GpuArray place = raw::slice(out, {axis, std::exchange(start, start + part.size(axis)), part.size(axis)});
+    // An irregular view would be copied once more to become a matrix.
+    raw::has_slab(part, axis) ? raw::copy_into(as_matrix(place, axis), as_matrix(part, axis))
+                              : raw::copy_into(place, part);
   }
 }
 

@@ -153,11 +153,13 @@ GpuArray diagonal(const GpuArray& x, Index offset, Axis row_axis, Axis column_ax
   offset = std::clamp(offset, -rows, columns);
   const Index row = std::max<Index>(-offset, 0), column = std::max<Index>(offset, 0);
   const Index count = std::min(rows - row, columns - column);
-  // as_rows puts the earlier axis first.
+  // The two axes become one, in which the earlier is the outer.
   const bool rows_first = both.axes.front() == checked_axis("diagonal", row_axis, x.shape());
   const Index start = rows_first ? row * columns + column : column * rows + row;
-  const GpuArray elements = take_slice(as_rows(x, both), {1, start, count, (rows_first ? columns : rows) + 1});
-  return reshape(elements, both.dropped_shape.splice(both.dropped_shape.ndim(), 0, {count}));
+  const int last = x.ndim() - 2;
+  const GpuArray matrices = both.axes.front() == last ? x : transpose(x, both.last_in_order());
+  return take_slice(reshape(matrices, both.dropped_shape.splice(last, 0, Shape::vector(both.count))),
+                    {last, start, count, (rows_first ? columns : rows) + 1});
 }
 
 GpuArray diag(const GpuArray& x, Index offset) {

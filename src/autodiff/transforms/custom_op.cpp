@@ -9,6 +9,7 @@
 #include "autodiff/transforms/derivatives.hpp"
 #include "autodiff/transforms/vmap.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
@@ -163,7 +164,8 @@ struct CustomRule {
     Arrays gradients =
         rule(part_of(given, 0, inputs), part_of(given, inputs, outputs), part_of(given, inputs + outputs, outputs));
     if (gradients.size() != inputs)
-      fail<TapeError>("{}: the rule returned {} gradients for {} inputs", name, gradients.size(), inputs);
+      fail<TapeError>("{}: the rule returned {} for {}", name, pluralize(gradients.size(), "gradient"),
+                      pluralize(inputs, "input"));
     for (std::size_t i = 0; i < inputs; ++i) {
       if (on_host || gradients[i].shape() != all[i].shape() || !is_floating(all[i].dtype())) {
         gradients[i] = gradients[i].to(all[i].device());

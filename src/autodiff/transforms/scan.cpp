@@ -4,6 +4,7 @@
 #include "autodiff/fusion/lazy.hpp"
 #include "autodiff/ops/alias.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/joining.hpp"
@@ -58,7 +59,8 @@ ScanParts scan_as_loop(const StepFunction& function, const Arrays& carry, const 
     checkpoint(MultiFunction([&](const Arrays& before) { return (parts = function(before, slices)).carry; }),
                all.carry);
     if (step > 0 && parts.outputs.size() != columns.size())
-      fail<ShapeError>("scan: the body gave {} outputs, and then {}", columns.size(), parts.outputs.size());
+      fail<ShapeError>("scan: the body gave {}, and then {}", pluralize(columns.size(), "output"),
+                       parts.outputs.size());
     columns.resize(parts.outputs.size());
     for (std::size_t i = 0; i < columns.size(); ++i) columns[i].push_back(parts.outputs[i]);
     for (std::size_t i = 0; i < parts.totals.size(); ++i) {
@@ -83,7 +85,8 @@ Arrays widened_under_autocast(Arrays carry) {
 
 void check_carry(const Arrays& before, const Arrays& after) {
   if (after.size() != before.size())
-    fail<ShapeError>("scan: the body got a carry of {} arrays, but returned one of {}", before.size(), after.size());
+    fail<ShapeError>("scan: the body got a carry of {}, but returned one of {}", pluralize(before.size(), "array"),
+                     after.size());
   for (std::size_t i = 0; i < before.size(); ++i) {
     const auto check = [&]<class Error>(const char* what, const auto& given, const auto& returned) {
       if (given != returned)

@@ -1,3 +1,4 @@
+#include "base/pluralize.hpp"
 #include "graph/io/edges.hpp"
 #include "io/text/labels.hpp"
 #include "io/text/rows.hpp"
@@ -28,8 +29,8 @@ Citations read_linqs(const std::string& content_path, const std::string& cites_p
   io::Rows content(linqs_op, content_path);
   const Index words = content.width() - 2;
   if (words < 1) {
-    content.place().fail(
-        fmt::format("a paper needs an id, features and a class, but the row has {}", io::fields_of(content.width())));
+    content.place().fail(fmt::format("a paper needs an id, features and a class, but the row has {}",
+                                     pluralize(content.width(), "field")));
   }
   io::Labels papers, classes;
   io::ArrayBuilder features(default_dtype(), io::Integers::rounded);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "array/raw.hpp"
+#include "base/pluralize.hpp"
 #include "graph/io/edges.hpp"
 #include "io/text/rows.hpp"
 #include "weft/graph/io/readers.hpp"
@@ -142,7 +143,8 @@ class MatrixFile {
     const Index fields = (format_ == Format::coordinate ? 2 : 0) + (field_ != Field::pattern ? 1 : 0);
     // What follows a value, such as a time, has no place. What follows a pattern's entry may be a weight.
     if (words_.size() < fields || (field_ == Field::pattern && words_.size() > fields)) {
-      place.fail(fmt::format("the entry has {}, but the banner calls for {}{}", io::fields_of(words_.size()), fields,
+      place.fail(fmt::format("the entry has {}, but the banner calls for {}{}", pluralize(words_.size(), "field"),
+                             fields,
                              words_.size() > fields ? "; to keep the values, change its 'pattern' to 'real'" : ""));
     }
     if (format_ == Format::coordinate) {

@@ -7,6 +7,7 @@
 
 #include "array/index_plan.hpp"
 #include "array/raw.hpp"
+#include "base/pluralize.hpp"
 #include "graph/fields.hpp"
 #include "io/text/rows.hpp"
 #include "weft/autodiff/ops/binary.hpp"
@@ -82,7 +83,7 @@ GpuArray read_numbers(const std::string& path) {
     if (const auto fault = cells.split(*line)) place.fail(fault->cause);
     ++rows;
     if (!cells.fits(width))
-      place.fail(fmt::format("the row has {}, but the first has {}", io::fields_of(cells.size()), width));
+      place.fail(fmt::format("the row has {}, but the first has {}", pluralize(cells.size(), "field"), width));
     for (Index column = 0; column < width; ++column) {
       const bool is_gap =
           cells[column].empty() || cells[column] == "nan" || cells[column] == "NaN" || cells[column] == "NA";

@@ -5,7 +5,7 @@
 #include "autodiff/transforms/derivatives.hpp"
 #include "graph/ops/aggregation.hpp"
 #include "graph/ops/edge_pass.hpp"
-#include "kernels/dynamic_attention.hpp"
+#include "kernels/graph/dynamic_attention.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/creation.hpp"
 #include "weft/autodiff/ops/matmul.hpp"

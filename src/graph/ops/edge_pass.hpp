@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "graph/topology.hpp"
-#include "kernels/sparse.hpp"
+#include "kernels/graph/sparse.hpp"
 
 namespace weft {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "graph/sampling/weighted_row.hpp"
-#include "kernels/attention.hpp"
+#include "kernels/graph/attention.hpp"
 #include "kernels/philox.hpp"
 #include "weft/graph/graph.hpp"
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/attention.hpp"
+#include "kernels/graph/attention.hpp"
 
 namespace weft {
 

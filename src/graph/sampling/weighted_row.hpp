@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/random_words.hpp"
-#include "kernels/attention.hpp"
+#include "kernels/graph/attention.hpp"
 
 namespace weft {
 

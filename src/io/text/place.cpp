@@ -26,6 +26,4 @@ std::string shown(std::string_view text) {
   return result + (start.size() < text.size() ? "...'" : "'");
 }
 
-std::string fields_of(Index count) { return fmt::format("{} field{}", count, count == 1 ? "" : "s"); }
-
 }  // namespace weft::io

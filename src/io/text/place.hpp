@@ -26,7 +26,4 @@ struct Place {
 
 // A piece of a file, for a message: quoted, short, and without control characters.
 std::string shown(std::string_view text);
-// "1 field", "2 fields".
-std::string fields_of(Index count);
-
 }  // namespace weft::io

@@ -1,4 +1,5 @@
 #include "io/text/rows.hpp"
+#include "base/pluralize.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -48,7 +49,7 @@ Rows::Rows(const char* op, const std::string& path, const CsvOptions* options, F
 
 Rows::Rows(const char* op, const std::string& path, Index fields) : Rows(op, path, nullptr, Form::list) {
   if (fields > 0 && width() > 0 && width() != fields)
-    place().fail(fmt::format("the row has {}, not {}", fields_of(width()), fields));
+    place().fail(fmt::format("the row has {}, not {}", pluralize(width(), "field"), fields));
   start(Header::none);
 }
 
@@ -145,7 +146,7 @@ void Rows::check_row() {
   const bool lacks_third = is_third_optional_ && cells_.size() == 2 && (lines_.was_ended() || options_.missing_as_nan);
   if (!lacks_third && !cells_.fits(labels_ + width())) {
     const bool may_lack_weight = form_ == Form::list && !has_header_ && cells_.size() + width() == 5;  // 2 and 3
-    const std::string fields = fields_of(cells_.size() < width() ? cells_.size() : cells_.filled());
+    const std::string fields = pluralize(cells_.size() < width() ? cells_.size() : cells_.filled(), "field");
     place().fail(fmt::format("the row has {}, but line {} has {} ({})", fields, first_line_, labels_ + width(),
                              described(survey_.separator)),
                  std::string(may_lack_weight ? "set missing_as_nan if some edges have no weight, or " : "") +

@@ -20,10 +20,10 @@ class HostMemory final : public Memory {
  public:
   void* allocate(Index bytes) override {
     constexpr Index cache_line = 64, huge_page = Index{2} << 20;
-    const bool large = bytes >= 2 * huge_page;
+    const bool large = bytes >= huge_page;
     void* block = nullptr;
     if (posix_memalign(&block, large ? huge_page : cache_line, bytes) != 0) return nullptr;
-    // Graph kernels read rows at random, and with small pages most of those reads would miss the TLB.
+    // Graph kernels read rows at random, and products walk down columns. With small pages both would miss the TLB.
     if (large) madvise(block, bytes / huge_page * huge_page, MADV_HUGEPAGE);
     return block;
   }

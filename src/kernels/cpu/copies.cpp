@@ -49,6 +49,24 @@ void pair_dense_axes(Loops<2>& loops) {
   if (loops.extents[last - 1] < loops.extents[last]) swap(last - 1, last);
 }
 
+// A batch of tiny matrices, in tiles of one row from each of many.
+void copy_tiny_matrices(int element_size, const Loops<2>& loops, void* to, const void* from) {
+  constexpr Index most = 256;
+  const Index batch = loops.extents[0], rows = loops.extents[1], columns = loops.extents[2];
+  parallel_for(ceil_div(batch, most), most * rows * columns, [&](Index begin, Index end) {
+    for (Index first = begin * most; first < end * most; first += most) {
+      for (Index row = 0; row < rows; ++row) {
+        const auto tile = [&]<class T>(T* data, std::size_t side) {
+          const Index* strides = loops.strides[side];
+          return Tile<T>{tile_at(data, element_size, first * strides[0] + row * strides[1], loops, side).data,
+                         strides[0], strides[2]};
+        };
+        copy_tile(element_size, tile(to, 0), tile(from, 1), std::min(most, batch - first), columns);
+      }
+    }
+  });
+}
+
 // Copies `count` elements of one outer position of a slab, from its element `first`.
 template <class T>
 void copy_part(T* to, const Slab& slab, Index outer, Index inner, Index first, Index count) {
@@ -127,6 +145,8 @@ class Copies final : public CopyKernels {
     auto loops = merge_axes<2>(shape, {to_strides, from.data == nullptr ? Strides{} : from.strides});
     pair_dense_axes(loops);
     const void* source = from.data == nullptr ? &from.constant : from.data;
+    if (loops.rank == 3 && loops.extents[1] <= 8 && loops.extents[2] <= 4 && loops.extents[0] > loops.extents[1])
+      return copy_tiny_matrices(element_size, loops, to, source);
     parallel_for(size_of(shape), 1, [&](Index begin, Index end) {
       for_each_tile(loops, begin, end, [&](const auto& at, Index rows, Index columns) {
         copy_tile(element_size, tile_at(to, element_size, at[0], loops, 0),

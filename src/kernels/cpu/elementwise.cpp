@@ -45,8 +45,10 @@ void map_line(const LineBlock* inputs, void* out, Index count) {
     for (Index i = 0, part = past == 0 ? 0 : lanes - past; i < count; part = count - i) {
       if (part > 0)
         F::apply(Wide<T>::load_part(in[I] + (i & masks[I]), part, in[I][i & masks[I]])...).store_part(result + i, part);
-      for (i += part; i + lanes <= count; i += lanes)
-        F::apply(Wide<T>::load(in[I] + (i & masks[I]))...).store(result + i);
+      i += part;
+      for (std::array from{(in[I] + (i & masks[I]))...}; i + lanes <= count;
+           i += lanes, ((from[I] += lanes & masks[I]), ...))
+        F::apply(Wide<T>::load(from[I])...).store(result + i);
     }
   } else {
 #pragma omp simd

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/export.hpp"
-#include "kernels/convolution.hpp"
+#include "kernels/layers/convolution.hpp"
 #include "kernels/matmul.hpp"
 
 namespace weft::kernels::cpu {

@@ -14,6 +14,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/matmul.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/packed_matrix-inl.hpp"
 #include "kernels/cpu/small_products-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -73,6 +74,19 @@ class BlockMultiplier {
   Scratch<T> packed_;
   const T* source_ = nullptr;
 };
+
+// Many dense rows repay packing the right side, whose columns would otherwise fall into few sets of the cache.
+template <class T>
+void multiply_tall(const Product& p, T* out) {
+  const Tile<const T> right = matrix_at<T>(p.right, 0);
+  const PackedMatrix<T> packed(right.data, p.depth, p.columns, right.row_stride, right.column_stride);
+  parallel_for(ceil_div(p.rows, block_rows), block_rows * p.depth * p.columns / multiplies_per_work,
+               [&](Index begin, Index end) HWY_ATTR {
+                 const Index top = begin * block_rows, rows = std::min(end * block_rows, p.rows) - top;
+                 packed.multiply_streaming(rows, static_cast<const T*>(p.left.data) + top * p.depth,
+                                           out + top * p.columns);
+               });
+}
 
 // A lone dot product keeps the multipliers busy with several totals.
 template <class T>
@@ -186,8 +200,10 @@ void multiply_all(const Product& p, T* out) {
     return;
   // A single row reads the right side once, so that need not stay in the cache.
   const bool is_row = p.rows == 1 && p.batch > 1 && !p.right.transposed && p.columns <= stretch;
-  if (is_row || (p.depth <= stretch && p.depth * p.columns <= cached))
-    return for_each_block(p, 8 * block_rows, [&] { return BlockMultiplier<T>(p, out); });
+  const bool is_cached = p.depth <= stretch && p.depth * p.columns <= cached;
+  const bool is_tall = p.batch == 1 && p.rows >= 1024 && !p.left.transposed && p.left.row_stride == p.depth;
+  if (is_cached && is_tall && std::min(p.depth, p.columns) >= 32) return multiply_tall(p, out);
+  if (is_row || is_cached) return for_each_block(p, 8 * block_rows, [&] { return BlockMultiplier<T>(p, out); });
   for_each_item([&](Index item) {
     multiply_by_library(p, matrix_at<T>(p.left, item).data, matrix_at<T>(p.right, item).data, out + item * size);
   });

@@ -30,12 +30,13 @@ class Feed {
     loops_ = merge_axes<1>(shape, {operand.strides});
     const Index size = size_of(shape), period = size / loops_.extents[0];
     const Index step = loops_.strides[0][loops_.rank - 1], width = loops_.extents[loops_.rank - 1];
+    const bool has_long_rows = (step == 0 || step == 1) && width >= long_row;
     if (loops_.rank == 1 && step == 0) {
       repeat(data_);
-    } else if (loops_.strides[0][0] == 0 && period <= block_length) {
+    } else if (loops_.strides[0][0] == 0 && period <= (has_long_rows ? block_length / 2 : block_length)) {
       period_ = period;
       pack(0, std::min(longest_block + period - 1, size));
-    } else if ((step == 0 || step == 1) && width >= long_row) {
+    } else if (has_long_rows) {
       row_ = width;
       repeats_ = step == 0;
     }

@@ -7,6 +7,7 @@
 
 #include "array/raw.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "graph/topology.hpp"
 #include "nn/graph/graph_layer.hpp"
 #include "nn/init.hpp"
@@ -25,9 +26,9 @@ inline bool is_whole(const Graph& graph) {
 inline Index nodes_of(const char* layer, const Graph& graph) {
   if (!is_whole(graph)) {
     fail<ValueError>(
-        "{}: the graph has {} sources and {} targets, but this layer takes no bipartite graph or sampled "
+        "{}: the graph has {} and {}, but this layer takes no bipartite graph or sampled "
         "block; SAGEConv does",
-        layer, graph.num_sources(), graph.num_targets());
+        layer, pluralize(graph.num_sources(), "source"), pluralize(graph.num_targets(), "target"));
   }
   return graph.num_nodes();
 }

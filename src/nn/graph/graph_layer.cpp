@@ -3,6 +3,7 @@
 #include "array/raw.hpp"
 #include "autodiff/fusion/lazy.hpp"
 #include "base/fail.hpp"
+#include "base/pluralize.hpp"
 #include "base/shapes.hpp"
 #include "weft/autodiff/ops/views.hpp"
 
@@ -23,9 +24,8 @@ NodePair both_sides(const char* layer, const Graph& graph, const GpuArray& x, st
   const Index sources = graph.num_sources(), targets = graph.num_targets();
   check_features(layer, sources == targets ? "node" : "source", x, sources, width);
   if (targets > sources || (targets == sources && graph.is_bipartite())) {
-    fail<ShapeError>(
-        "{}: the graph is bipartite, with {} sources and {} targets, so x cannot serve both; pass a NodePair", layer,
-        sources, targets);
+    fail<ShapeError>("{}: the graph is bipartite, with {} and {}, so x cannot serve both; pass a NodePair", layer,
+                     pluralize(sources, "source"), pluralize(targets, "target"));
   }
   return {x, targets == sources ? x : slice(x, 0, 0, targets)};
 }

@@ -132,6 +132,10 @@ void save_rows(const std::string& path, const GpuArray& rows) {
 }  // namespace
 
 GpuArray Chain::infer_by_layer(const Graph& graph, const GpuArray& x, const InferenceOptions& options) const {
+  if (options.edge_feature) {
+    fail<ValueError>("{}: the edge_feature '{}' must come from a store; pass a FeatureStore that holds it and x",
+                     infer_op, *options.edge_feature);
+  }
   FeatureStore store;
   store.add(FeatureKey::node("x"), x);
   return infer_by_layer(graph, store, "x", options);

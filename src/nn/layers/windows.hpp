@@ -1,7 +1,7 @@
 // Windows that slide over images, which convolution and pooling share. A 1-d layer's image has a height of 1.
 #pragma once
 
-#include "kernels/convolution.hpp"
+#include "kernels/layers/convolution.hpp"
 #include "weft/array/gpu_array.hpp"
 #include "weft/nn/layers/size2d.hpp"
 

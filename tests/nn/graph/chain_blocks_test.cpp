@@ -103,7 +103,7 @@ DEVICE_TEST(ChainOnBlocks, KeepsTheOwnCallOfANestedChain) {
 DEVICE_TEST(ChainOnBlocks, SaysWhatDoesNotFit) {
   const MiniBatch batch = every_neighbour(small_data()), short_batch = every_neighbour(small_data(), 1);
   const GpuArray x = batch.node_features.at("x");
-  EXPECT_ERROR(ValueError, sage()(short_batch.blocks, x), "2 graph layers", "1 blocks");
+  EXPECT_ERROR(ValueError, sage()(short_batch.blocks, x), "2 graph layers", "1 block for");
   EXPECT_ERROR(ValueError, nn::Chain(relu)(batch.blocks, x), "0 graph layers", "2 blocks");
   EXPECT_ERROR(ShapeError, sage()(batch.blocks, ones({99, 3})), "block 0", "(99, 3)");
   EXPECT_ERROR(KeyError, gat(2)(batch.blocks, x, "f"), "'f'", "'e'");
@@ -164,6 +164,7 @@ DEVICE_TEST(InferByLayer, GivesTheFullGraphsOutputsInEvaluationMode) {
     EXPECT_TRUE(near(found, expected, tolerance));
     EXPECT_EQ(found.device(), Device::cpu());
   }
+  EXPECT_THROW(model.infer_by_layer(data.graph(), data.node("x"), {.edge_feature = "e"}), ValueError);
   EXPECT_TRUE(model.training());
   EXPECT_TRUE(same(nn::Chain(relu).infer_by_layer(data.graph(), data.node("x")), relu(data.node("x"))));
   EXPECT_EQ(sage().infer_by_layer(Graph(), ones({0, 3})).shape(), (Shape{0, 2}));

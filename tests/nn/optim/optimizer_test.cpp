@@ -194,7 +194,7 @@ DEVICE_TEST(Accumulation, KeepsWatchedArraysAndChosenSources) {
 DEVICE_TEST(Accumulation, StartsFromArraysThatSuitTheirParameters) {
   const Parameter w(ones({2}));
   EXPECT_TRUE(same(Gradients({w}, {array({1, 2}, Device::cpu())})[w] + w, array({2.0F, 3.0F})));
-  EXPECT_ERROR(ValueError, Gradients({w}, {}), "Gradients", "1 parameters", "0 arrays");
+  EXPECT_ERROR(ValueError, Gradients({w}, {}), "Gradients", "1 parameter but", "0 arrays");
   EXPECT_ERROR(ShapeError, Gradients({w}, {ones({3})}), "Gradients", "(2)", "(3)");
   EXPECT_ERROR(ValueError, Gradients({w, w}, {ones({2}), ones({2})}), "Gradients", "parameter 1");
 }

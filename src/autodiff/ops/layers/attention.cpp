@@ -8,7 +8,7 @@
 #include "autodiff/ops/elementwise.hpp"
 #include "autodiff/ops/indexing/subscripts.hpp"
 #include "autodiff/ops/reductions/softmax.hpp"
-#include "kernels/dot_product.hpp"
+#include "kernels/layers/dot_product.hpp"
 #include "weft/autodiff/ops/matmul.hpp"
 #include "weft/autodiff/ops/rearranging.hpp"
 #include "weft/autodiff/ops/updates.hpp"

@@ -1,7 +1,7 @@
 // Convolution, and the windows that it shares with pooling. The arguments have been checked.
 #pragma once
 
-#include "kernels/convolution.hpp"
+#include "kernels/layers/convolution.hpp"
 #include "weft/array/gpu_array.hpp"
 
 namespace weft {

@@ -4,7 +4,7 @@
 
 #include "autodiff/ops/elementwise.hpp"
 #include "autodiff/ops/reductions/sums.hpp"
-#include "kernels/normalization.hpp"
+#include "kernels/layers/normalization.hpp"
 #include "weft/autodiff/ops/logic.hpp"
 #include "weft/autodiff/ops/reductions.hpp"
 #include "weft/autodiff/ops/statistics.hpp"

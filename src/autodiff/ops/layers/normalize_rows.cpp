@@ -3,7 +3,7 @@
 #include "autodiff/fusion/lazy.hpp"
 #include "autodiff/ops/reductions/sums.hpp"
 #include "autodiff/primitive.hpp"
-#include "kernels/normalization.hpp"
+#include "kernels/layers/normalization.hpp"
 #include "weft/autodiff/ops/binary.hpp"
 #include "weft/autodiff/ops/unary.hpp"
 

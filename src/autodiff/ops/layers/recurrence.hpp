@@ -5,7 +5,7 @@
 
 #include "autodiff/ops/dropout_mask.hpp"
 #include "base/export.hpp"
-#include "kernels/recurrent.hpp"
+#include "kernels/layers/recurrent.hpp"
 #include "weft/array/gpu_array.hpp"
 #include "weft/kernels/devices.hpp"
 

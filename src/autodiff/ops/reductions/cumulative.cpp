@@ -2,7 +2,7 @@
 // at zeros too.
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 #include "kernels/reductions.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/reductions.hpp"

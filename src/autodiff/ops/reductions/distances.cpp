@@ -2,7 +2,7 @@
 #include "autodiff/fusion/lazy.hpp"
 #include "autodiff/ops/axes.hpp"
 #include "autodiff/ops/elementwise.hpp"
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 #include "weft/autodiff/ops/joining.hpp"
 #include "weft/autodiff/ops/statistics.hpp"
 

@@ -1,4 +1,4 @@
-#include "kernels/attention.hpp"
+#include "kernels/graph/attention.hpp"
 
 #include <algorithm>
 #include <array>

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "kernels/attention.hpp"
 #include "kernels/cpu/accumulate.hpp"
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/graph/attention.hpp"
 
 namespace weft::kernels::cpu {
 

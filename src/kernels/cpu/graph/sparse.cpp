@@ -1,4 +1,4 @@
-#include "kernels/sparse.hpp"
+#include "kernels/graph/sparse.hpp"
 
 #include <algorithm>
 #include <span>
@@ -24,7 +24,7 @@ using fn::pow;
 using fn::where;
 #include "kernels/element_functions.inl"
 // The edge functions use those above.
-#include "kernels/edge_functions.inl"
+#include "kernels/graph/edge_functions.inl"
 }  // namespace simd
 
 constexpr Index edges_ahead = 32;  // enough to hide the latency of memory

@@ -1,5 +1,5 @@
 // What oneDNN does not take is a matrix product with the patches of the input, for one tile of positions at a time.
-#include "kernels/convolution.hpp"
+#include "kernels/layers/convolution.hpp"
 
 #include <algorithm>
 #include <limits>

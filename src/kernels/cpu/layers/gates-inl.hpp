@@ -7,7 +7,7 @@
 #endif
 
 #include "kernels/cpu/simd/math-inl.hpp"
-#include "kernels/recurrent.hpp"
+#include "kernels/layers/recurrent.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {

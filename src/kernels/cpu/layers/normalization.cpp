@@ -1,4 +1,4 @@
-#include "kernels/normalization.hpp"
+#include "kernels/layers/normalization.hpp"
 
 #include <algorithm>
 #include <array>

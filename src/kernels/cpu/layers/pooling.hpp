@@ -1,7 +1,7 @@
 // ConvolutionKernels::pool and pool_backward.
 #pragma once
 
-#include "kernels/convolution.hpp"
+#include "kernels/layers/convolution.hpp"
 
 namespace weft::kernels::cpu {
 

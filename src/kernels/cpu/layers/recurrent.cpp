@@ -1,6 +1,6 @@
 // The inputs of all steps go through one product, and so does each weight's gradient. Between them, a thread takes a
 // group of sequences through all the steps, so threads never wait for each other in the loop over time.
-#include "kernels/recurrent.hpp"
+#include "kernels/layers/recurrent.hpp"
 
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cpu/parallel.hpp"
@@ -14,7 +14,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/layers/gates-inl.hpp"
-#include "kernels/cpu/layers/packed_matrix-inl.hpp"
+#include "kernels/cpu/packed_matrix-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::kernels::cpu::HWY_NAMESPACE {

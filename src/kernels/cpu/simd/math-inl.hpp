@@ -79,10 +79,26 @@ HWY_INLINE Pack<D> log(Pack<D> x) {
 }
 
 template <class D>
-HWY_INLINE Pack<D> log1p(Pack<D> x) {
+HWY_INLINE Pack<D> any_log1p(Pack<D> x) {
   // The quotient undoes the rounding of 1 + x.
   const Pack<D> sum = 1 + x;
   return where(sum == 1, x, where(sum == infinity<hn::TFromD<D>>, x, log(sum) * (x / (sum - 1))));
+}
+
+// softplus and the losses on logits need only x from 0 to 1. There, a minimax fit of log1p(x) / x has a relative error
+// under 5e-8, and no division.
+template <class D>
+HWY_INLINE Pack<D> log1p(Pack<D> x) {
+  if constexpr (sizeof(hn::TFromD<D>) == 8) {
+    return any_log1p(x);
+  } else {
+    const Pack<D> fit = multiply_add(x * x,
+                                     polynomial(x, 0.00536481664F, -0.0300657637F, 0.0792044923F, -0.137537986F,
+                                                0.191536531F, -0.248571634F, 0.33321324F, -0.499996483F),
+                                     x);
+    const Lanes<D> is_fitted{hn::And((x >= 0).mask, (x <= 1).mask)};
+    return HWY_LIKELY(hn::AllTrue(D(), is_fitted.mask)) ? fit : where(is_fitted, fit, any_log1p(x));
+  }
 }
 
 template <class D>

@@ -1,10 +1,10 @@
 // Each lane of a head takes one pack, and the lanes add their products up to the edge's score.
-#include "kernels/dynamic_attention.hpp"
+#include "kernels/graph/dynamic_attention.hpp"
 
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/graph/edge_fold.cuh"
 #include "kernels/cuda/random_word.cuh"
-#include "kernels/sparse.hpp"
+#include "kernels/graph/sparse.hpp"
 
 namespace weft::kernels::cuda {
 namespace {

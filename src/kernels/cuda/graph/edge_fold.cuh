@@ -7,9 +7,9 @@
 // - store(value), for the row's result.
 #pragma once
 
-#include "kernels/attention.hpp"
 #include "kernels/cuda/reducers.cuh"
 #include "kernels/cuda/team.cuh"
+#include "kernels/graph/attention.hpp"
 
 namespace weft::kernels::cuda {
 

@@ -1,4 +1,4 @@
-#include "kernels/grouping.hpp"
+#include "kernels/graph/grouping.hpp"
 
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/launch.cuh"

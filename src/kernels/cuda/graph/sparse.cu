@@ -1,6 +1,6 @@
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/graph/edge_fold.cuh"
-#include "kernels/sparse.hpp"
+#include "kernels/graph/sparse.hpp"
 
 namespace weft::kernels::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/convolution.hpp"
+#include "kernels/layers/convolution.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 // Attention as in FlashAttention-2 (Dao, 2023), without atomics. A block takes a tile of queries through all the keys,
 // for the output and again for the queries' gradient, and a tile of keys through all the queries for the other two.
-#include "kernels/dot_product.hpp"
+#include "kernels/layers/dot_product.hpp"
 
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/divisor.hpp"

@@ -3,7 +3,7 @@
 #include "kernels/cuda/pack.cuh"
 #include "kernels/cuda/reducers.cuh"
 #include "kernels/cuda/team.cuh"
-#include "kernels/normalization.hpp"
+#include "kernels/layers/normalization.hpp"
 
 namespace weft::kernels::cuda {
 namespace {

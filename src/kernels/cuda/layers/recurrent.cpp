@@ -1,5 +1,5 @@
 // A recurrent layer through cuDNN's v8 RNN API.
-#include "kernels/recurrent.hpp"
+#include "kernels/layers/recurrent.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,8 +1,8 @@
 // ConvolutionKernels::unfold, fold, pool and pool_backward.
 #pragma once
 
-#include "kernels/convolution.hpp"
 #include "kernels/cuda/context.hpp"
+#include "kernels/layers/convolution.hpp"
 
 namespace weft::kernels::cuda {
 

@@ -1,5 +1,5 @@
 // cuSOLVER is loaded at its first use. It is large, and most programs never need it.
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 
 #include <cusolverDn.h>
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/linalg/tiny.hpp"
-#include "kernels/linalg_elements.hpp"
-#include "kernels/tiny_linalg.hpp"
+#include "kernels/linalg/elements.hpp"
+#include "kernels/linalg/tiny.hpp"
 
 namespace weft::kernels::cuda {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/context.hpp"
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 
 namespace weft::kernels::cuda {
 

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "kernels/dispatch.hpp"
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 
 namespace weft::kernels::tiny {
 

@@ -3,7 +3,7 @@
 // All arrays are dense, and aligned to `alignment`. There is at least one edge, but a row may have none.
 #pragma once
 
-#include "kernels/attention.hpp"
+#include "kernels/graph/attention.hpp"
 
 namespace weft::kernels {
 

@@ -6,8 +6,8 @@
 
 #include <limits>
 
-#include "kernels/attention.hpp"
 #include "kernels/element_functions.hpp"
+#include "kernels/graph/attention.hpp"
 #include "kernels/reductions.hpp"
 
 namespace weft::kernels {
@@ -52,7 +52,7 @@ inline constexpr T identity_of = R == Reduction::sum   ? 0
                                                        : std::numeric_limits<T>::infinity();
 
 namespace fn {
-#include "kernels/edge_functions.inl"
+#include "kernels/graph/edge_functions.inl"
 }  // namespace fn
 
 // One result of RowFold::sum once more, by a single thread and without overflow on the way. The kernels add up in T,

@@ -1,45 +1,36 @@
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 
-#include <climits>
-
-#include "base/fail.hpp"
 #include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/lapack.hpp"
-#include "kernels/cpu/linalg_loops.hpp"
+#include "kernels/cpu/linalg/lapack.hpp"
+#include "kernels/cpu/linalg/loops.hpp"
+#include "kernels/cpu/linalg/reflectors.hpp"
+#include "kernels/cpu/linalg/spectral.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/strided.hpp"
-#include "kernels/tiny_linalg.hpp"
+#include "kernels/linalg/tiny.hpp"
 
 namespace weft::kernels::cpu {
 namespace {
 
-// Calls routine(work, length), first to ask for that length. A float may have rounded the answer down.
-template <class T, class Routine>
-void with_workspace(const Routine& routine) {
-  T wanted = 0;
-  int length = -1;
-  routine(&wanted, &length);
-  if (!(wanted > 0 && wanted * 1.001 < INT_MAX)) fail<ShapeError>("linalg: the matrix is too large for LAPACK");
-  length = static_cast<int>(wanted * 1.001) + 1;
-  routine(Scratch<T>(backend().pool, length).data(), &length);
-}
-
 template <class T>
 void factor_by_lapack(Factorization::Kind kind, const FactorizationOf<T>& f) {
   using Kind = Factorization::Kind;
-  const int *m = &f.rows, *n = &f.columns, integers = 8 * f.columns;
-  const Scratch<int> iwork(backend().pool, integers);
+  const int n = f.columns;
   int info = 0;
-  if (kind == Kind::lu) return lapack::getrf(m, n, f.a, m, f.pivots, &info);
-  if (kind == Kind::cholesky) return lapack::potrf("L", n, f.a, n, f.failed);
-  with_workspace<T>([&](T* work, const int* length) {
-    if (kind == Kind::householder) lapack::geqrf(m, n, f.a, m, f.values, work, length, &info);
-    if (kind == Kind::orthogonal) lapack::orgqr(m, n, n, f.a, m, f.values, work, length, &info);
-    if (kind == Kind::eigh)
-      lapack::syevd("V", "L", n, f.left, n, f.values, work, length, iwork.data(), &integers, f.failed);
-    if (kind == Kind::svd)
-      lapack::gesdd("S", m, n, f.a, m, f.values, f.left, m, f.right, n, work, length, iwork.data(), f.failed);
-  });
+  switch (kind) {
+    case Kind::lu:
+      return lapack::getrf(&n, &n, f.a, &n, f.pivots, &info);
+    case Kind::cholesky:
+      return lapack::potrf("L", &n, f.a, &n, f.failed);
+    case Kind::householder:
+      return Reflectors<T>({f.a, f.rows, n}, f.values).factor();
+    case Kind::orthogonal:
+      return Reflectors<T>({f.a, f.rows, n}, f.values).expand();
+    case Kind::eigh:
+      return find_eigenvectors(f);
+    case Kind::svd:
+      return find_singular_vectors(f);
+  }
 }
 
 template <class T>
@@ -58,11 +49,7 @@ template <class T>
 void reflect_by_lapack(const Reflection& job, Index item) {
   const int m = static_cast<int>(job.rows), n = static_cast<int>(job.columns), count = static_cast<int>(job.count);
   T *a = static_cast<T*>(job.reflectors) + item * m * n, *b = static_cast<T*>(job.b) + item * m * count;
-  int info = 0;
-  with_workspace<T>([&](T* work, const int* length) {
-    lapack::ormqr("L", "T", &m, &count, &n, a, &m, static_cast<const T*>(job.scales) + item * n, b, &m, work, length,
-                  &info);
-  });
+  Reflectors<T>({a, m, n}, static_cast<T*>(job.scales) + item * n).apply({b, m, count}, true);
 }
 
 // A large matrix spreads over the threads itself. Smaller ones are spread by the batch.
@@ -103,6 +90,9 @@ class Linalg final : public LinalgKernels {
   }
 
   void substitute(DType dtype, const Substitution& job) const override {
+    // LAPACK packs a triangle first, which a few right sides do not repay.
+    if (job.form != Substitution::Form::lu && job.size > tiny_matrix && job.count <= 4)
+      return substitute_in_packs(dtype, job);
     visit_float(dtype, [&]<class T>() {
       const Index work = job.size * job.size;
       if (job.size > tiny_matrix)

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernels/dispatch.hpp"
-#include "kernels/linalg.hpp"
+#include "kernels/linalg/linalg.hpp"
 
 namespace weft::kernels {
 

@@ -48,7 +48,7 @@ struct Substitution {
 struct Reflection {
   Index batch, rows, columns, count;
   void* reflectors;  // LAPACK changes and restores them
-  const void* scales;
+  void* scales;
   void* b;
 };
 

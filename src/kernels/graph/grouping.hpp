@@ -1,7 +1,7 @@
 // Builds an Adjacency on the device that will walk it.
 #pragma once
 
-#include "kernels/attention.hpp"
+#include "kernels/graph/attention.hpp"
 
 namespace weft::kernels {
 
