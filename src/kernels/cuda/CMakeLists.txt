@@ -26,6 +26,10 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake before 3.25.2 does
 set_target_properties(weft_cuda PROPERTIES CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
 set(nvcc_options --expt-relaxed-constexpr -Xptxas=-warn-spills -Xfatbin=-compress-all
   "-Xcompiler=$<JOIN:${WEFT_WARNINGS},$<COMMA>>" $<$<BOOL:${WEFT_WERROR}>:-Xcudafe=--promote_warnings>)
+# The GPU bundle leaves compressing to xz, which also finds what the code for several GPUs has in common.
+if(CMAKE_CUDA_FLAGS MATCHES "--no-compress")
+  list(REMOVE_ITEM nvcc_options -Xfatbin=-compress-all)
+endif()
 # Each version of ptxas, for each GPU, spills a few bytes somewhere else. So a spill is an error only in CI's build.
 if(WEFT_WERROR AND CUDAToolkit_VERSION MATCHES "^13\\.0\\." AND CMAKE_CUDA_ARCHITECTURES STREQUAL "75")
   list(APPEND nvcc_options -Xptxas=--warning-as-error)
