@@ -43,7 +43,7 @@ def peers_of(name: str, options: argparse.Namespace) -> dict[str, Command]:
     flags += ["--bfloat16"] * options.bfloat16
     peers = {peer: [*command, *flags] for peer, applies, command in offers if applies}
     tuned = {f"{peer}, tuned malloc": [*KEEPS_MEMORY, *command] for peer, command in peers.items()}
-    if options.peers_on_cpu and name in REFERENCES:  # their rates say nothing of the GPU's
+    if options.peers_on_cpu and name == "matmul":  # in bfloat16, it takes minutes on most processors
         return {}
     return peers | tuned if on_cpu else peers
 

@@ -63,6 +63,9 @@ struct LtMatrices {
   long at(long matrix, long row, long column) const {
     return matrix * stride + (is_transposed ? column + row * leading : row + column * leading);
   }
+  float factor_at(const void* data, long matrix, long row, long column) const {
+    return static_cast<float>(elements.read_factor(data, at(matrix, row, column)));
+  }
   void check_memory(Access access, const void* data, long matrix) const {
     for (long line = 0; line < (is_transposed ? rows : columns); ++line) {
       check_range(access, static_cast<const std::byte*>(data) + elements.bytes(matrix * stride + line * leading),
@@ -99,14 +102,21 @@ struct LtProduct {
       a.check_memory(Access::read, a_data, matrix);
       b.check_memory(Access::read, b_data, matrix);
       d.check_memory(Access::write, d_data, matrix);
-      for (long element = 0; element < d.rows * d.columns; ++element) {
-        const long i = element % d.rows, j = element / d.rows, place = d.at(matrix, i, j);
-        float sum = 0;
+      // Products of two narrow factors are exact in float32.
+      std::vector<float> left, sums;
+      for (long k = 0; k < a.columns; ++k) {
+        for (long i = 0; i < a.rows; ++i) left.push_back(a.factor_at(a_data, matrix, i, k));
+      }
+      for (long j = 0; j < d.columns; ++j) {
+        sums.assign(d.rows, 0);
         for (long k = 0; k < a.columns; ++k) {
-          sum += static_cast<float>(a.elements.read_factor(a_data, a.at(matrix, i, k)) *
-                                    b.elements.read_factor(b_data, b.at(matrix, k, j)));
-          if (rounds_sums || k + 1 == a.columns) d.elements.write(d_data, place, sum);
-          if (rounds_sums) sum = static_cast<float>(d.elements.read(d_data, place));
+          const float factor = b.factor_at(b_data, matrix, k, j);
+          for (long i = 0; i < d.rows; ++i) sums[i] += left[k * d.rows + i] * factor;
+          if (!rounds_sums && k + 1 < a.columns) continue;
+          for (long i = 0; i < d.rows; ++i) {
+            d.elements.write(d_data, d.at(matrix, i, j), sums[i]);
+            sums[i] = static_cast<float>(d.elements.read(d_data, d.at(matrix, i, j)));
+          }
         }
       }
     }
