@@ -12,6 +12,7 @@ using Length = std::size_t;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
 #define WEFT_LAPACK(T, prefix)                                                                                         \
+  int iamax(Size n, const T* x, Size step) asm("i" prefix "amax_");                                                    \
   void getrf(Size m, Size n, T* a, Size lda, int* pivots, int* info) asm(prefix "getrf_");                             \
   void getrs(Flag trans, Size n, Size count, const T* a, Size lda, const int* pivots, T* b, Size ldb, int* info,       \
              Length = 1) asm(prefix "getrs_");                                                                         \

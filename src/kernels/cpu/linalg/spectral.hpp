@@ -41,9 +41,8 @@ template <class T, class Decompose>
 void within_range(ColumnMajor<T> a, bool is_lower, T* values, const Decompose& decompose) {
   T largest = 0;
   for (int column = 0; column < a.columns; ++column) {
-    const T* elements = &a(0, column);
-#pragma omp simd reduction(max : largest)
-    for (int row = is_lower ? column : 0; row < a.rows; ++row) largest = std::max(largest, std::abs(elements[row]));
+    const int top = is_lower ? column : 0, count = a.rows - top, step = 1;
+    largest = std::max(largest, std::abs(a(top + lapack::iamax(&count, &a(top, column), &step) - 1, column)));
   }
   constexpr int safe = std::numeric_limits<T>::max_exponent * 5 / 16;
   const int exponent = largest == 0 ? 0 : std::ilogb(largest), excess = exponent - std::clamp(exponent, -safe, safe);
