@@ -88,6 +88,25 @@ void multiply_tall(const Product& p, T* out) {
                });
 }
 
+// An outer product only writes, so it goes along whole rows. Their last pack overlaps the one before.
+template <class T>
+void multiply_outer(const Product& p, T* out) {
+  using P = Wide<T>;
+  const auto multiply = [&](Index item, Index top, Index rows) HWY_ATTR {
+    const Tile<const T> left = matrix_at<T>(p.left, item);
+    const T* right = matrix_at<T>(p.right, item).data;
+    const Index last = p.columns - P::lanes;
+    T* to = out + (item * p.rows + top) * p.columns;
+    for (Index row = top; row < top + rows; ++row, to += last + P::lanes) {
+      const P factor = left.data[row * left.row_stride];
+#pragma GCC unroll 4
+      for (Index column = 0; column < last; column += P::lanes) (factor * P::load(right + column)).store(to + column);
+      (factor * P::load(right + last)).store(to + last);
+    }
+  };
+  for_each_block(p, 16, [&] { return multiply; });
+}
+
 // A lone dot product keeps the multipliers busy with several totals.
 template <class T>
 HWY_INLINE T dot(const T* left, const T* right, Index depth) {
@@ -184,6 +203,7 @@ void multiply_all(const Product& p, T* out) {
     if (size >= large / p.depth) return multiply_range(0, p.batch);
     parallel_for(p.batch, call_work + size * p.depth / multiplies_per_work, multiply_range);
   };
+  if (p.depth == 1 && p.columns >= 4 * Wide<T>::lanes && !p.right.transposed) return multiply_outer(p, out);
   const bool is_dots = matrix_at<T>(p.left, 0).column_stride == 1 && matrix_at<T>(p.right, 0).row_stride == 1 &&
                        p.depth >= Wide<T>::lanes && (thin <= 2 || (thin <= 16 && p.depth >= 16 * thin));
   const Index depth_limit = thin == 1 || is_dots ? 8 * stretch : stretch;
