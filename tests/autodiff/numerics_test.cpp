@@ -234,7 +234,7 @@ DEVICE_TEST(Matmul, TakesManyRowsThroughOneSmallMatrix) {
 
 DEVICE_TEST(Matmul, TakesOuterProductsOfLongRows) {
   for (const DType dtype : float_dtypes) {
-    for (const Shape& shape : {Shape{1, 37, 64}, Shape{1, 37, 71}, Shape{3, 17, 130}}) {
+    for (const Shape& shape : {Shape{1, 64, 64}, Shape{1, 67, 71}, Shape{3, 17, 130}}) {
       const GpuArray columns = randn(shape.with(2, 2), dtype), a = slice(columns, 2, 1, 2),
                      b = randn(shape.with(1, 1), dtype);
       EXPECT_TRUE(same(matmul(a, b), a * b)) << shape;

@@ -47,8 +47,9 @@ GpuArray as_floats(const GpuArray& x) {
 GpuArray compute_product(const GpuArray& a, const GpuArray& b) {
   const Shape shape{a.size(0), a.size(1), b.size(2)};
   if (a.size() == 0 || b.size() == 0) return zeros(shape, a.dtype(), a.device());
-  // Only the CPU has a kernel for outer products, and only for long rows.
-  if (a.size(2) == 1 && shape[0] == 1 && (a.device().is_gpu() || is_half(a.dtype()) || shape[2] < 64))
+  // Only the CPU has a kernel for outer products, and it needs many long rows.
+  if (a.size(2) == 1 && shape[0] == 1 &&
+      (a.device().is_gpu() || is_half(a.dtype()) || std::min(shape[1], shape[2]) < 64))
     return raw::dense(raw::detached(a) * raw::detached(b));
   const GpuArray left = as_matrices(a) ? a : raw::dense(a), right = as_matrices(b) ? b : raw::dense(b);
   GpuArray y = raw::empty("matmul", shape, a.dtype(), a.device());

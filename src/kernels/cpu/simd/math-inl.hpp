@@ -163,7 +163,7 @@ using Register = decltype(Wide<T>::v.raw);
   WEFT_UNARY(T, asin, asin, u35)           \
   WEFT_UNARY(T, acos, acos, u35)           \
   WEFT_UNARY(T, atan, atan, u35)           \
-  WEFT_UNARY(T, log2, log2, u10)           \
+  WEFT_UNARY(T, log2, log2, u35)           \
   WEFT_UNARY(T, log10, log10, u10)         \
   WEFT_UNARY(T, usual_lgamma, lgamma, u10) \
   WEFT_BINARY(T, atan2, atan2, u35)        \
