@@ -73,7 +73,8 @@ DEVICE_TEST(OnnxOps, APlainScatterAddsUpOnlyBetweenZeros) {
                        node(op, {into, "i", "updates"}, {"scattered"}) + node("Add", {target, "scattered"}, {"y"});
     return proto::load(graph + proto::output("y"), 13)({})[0];
   };
-  for (const auto& [op, index] : {std::pair{"ScatterElements", ids({1, 1})}, {"ScatterND", ids({1, 1}, {2, 1})}}) {
+  for (const char* op : {"ScatterElements", "ScatterND"}) {
+    const GpuArray index = op == std::string("ScatterND") ? ids({1, 1}, {2, 1}) : ids({1, 1});
     TRACE(op);
     EXPECT_TRUE(holds(result(op, index, "made", "made"), {2}, {0, 6}));
     EXPECT_TRUE(holds(result(op, index, "stored", "stored"), {2}, {0, 6}));
