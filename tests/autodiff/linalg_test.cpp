@@ -100,6 +100,14 @@ DEVICE_TEST(Linalg, SubstitutesInEitherTriangle) {
   }
 }
 
+CPU_TEST(Linalg, DividesBySubnormalPivots) {
+  for (const DType dtype : float_dtypes) {
+    const double tiny = std::ldexp(1, dtype == DType::float32 ? -135 : -1030);
+    const GpuArray a = tril(ones({12, 12}, dtype)) * tiny, b = cumsum(ones({12, 5}, dtype), 0) * tiny;
+    EXPECT_TRUE(same(linalg::solve_triangular(a, b), ones({12, 5}, dtype))) << dtype;
+  }
+}
+
 // The residual is orthogonal to the columns.
 DEVICE_TEST(Linalg, FitsEachMatrixToItsOwnRightSides) {
   for (const DType dtype : float_dtypes) {

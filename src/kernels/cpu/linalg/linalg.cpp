@@ -1,5 +1,7 @@
 #include "kernels/linalg/linalg.hpp"
 
+#include <cmath>
+
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cpu/linalg/lapack.hpp"
 #include "kernels/cpu/linalg/loops.hpp"
@@ -43,6 +45,17 @@ void substitute_by_lapack(const Substitution& job, Index item) {
   if (job.form == Substitution::Form::lu)
     return lapack::getrs(form, &n, &count, a, &n, job.pivots + item * n, b, &n, &info);
   lapack::trsm("L", job.form == Substitution::Form::upper ? "U" : "L", form, "N", &n, &count, &one, a, &n, b, &n);
+}
+
+// trsm multiplies by the reciprocals of the diagonal, and that of a subnormal number can overflow.
+bool has_subnormal_pivot(DType dtype, const Substitution& job) {
+  return visit_float(dtype, [&]<class T>() {
+    const T* factors = static_cast<const T*>(job.factors);
+    for (Index column = 0; column < job.batch * job.size; ++column) {
+      if (std::fpclassify(factors[column * job.size + column % job.size]) == FP_SUBNORMAL) return true;
+    }
+    return false;
+  });
 }
 
 template <class T>
@@ -91,7 +104,8 @@ class Linalg final : public LinalgKernels {
 
   void substitute(DType dtype, const Substitution& job) const override {
     // LAPACK packs a triangle first, which a few right sides do not repay.
-    if (job.form != Substitution::Form::lu && job.size > tiny_matrix && job.count <= 4)
+    if (job.form != Substitution::Form::lu && job.size > tiny_matrix &&
+        (job.count <= 4 || has_subnormal_pivot(dtype, job)))
       return substitute_in_packs(dtype, job);
     visit_float(dtype, [&]<class T>() {
       const Index work = job.size * job.size;
